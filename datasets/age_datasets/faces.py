@@ -1,0 +1,82 @@
+"""A prepared data set, as arrays."""
+
+import dataclasses
+import functools
+import hashlib
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from age_datasets.errors import InputError
+from age_datasets.options import SYNTHETIC, Framing
+
+MAX_AGE = 130
+
+
+class Skipped(NamedTuple):
+    """An image that was left out, and why."""
+
+    file: str
+    reason: str
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Faces:
+    """One row per face. An unknown age is NaN, and unknown text is empty.
+
+    Attributes:
+        images: `[N, size, size, 3]` uint8 crops, memory-mapped.
+        files: Each image's name in its source.
+        digests: A hash of each original image; copies of one image share it.
+        dataset: The kind of source, such as "fgnet".
+        embeddings: `[N, d]`, where the source held embeddings in place of images.
+        folder: Where the set is stored, and things computed from it are cached.
+    """
+
+    images: np.ndarray
+    ages: np.ndarray
+    people: np.ndarray
+    files: np.ndarray
+    genders: np.ndarray
+    ethnicities: np.ndarray
+    digests: np.ndarray
+    dataset: str
+    framing: Framing = dataclasses.field(default_factory=Framing)
+    skipped: tuple[Skipped, ...] = ()
+    embeddings: np.ndarray | None = None
+    folder: Path | None = None
+
+    def __len__(self) -> int:
+        return len(self.files)
+
+    @property
+    def synthetic(self) -> bool:
+        return self.dataset == SYNTHETIC
+
+    @functools.cached_property
+    def fingerprints(self) -> dict[str, str]:
+        """A hash of each part of the content, wherever the source lies."""
+        parts = {
+            "files": self.files,
+            "images": self.digests,
+            "ages": self.ages,
+            "people": self.people,
+        }
+        return {
+            name: hashlib.sha256(repr(values.tolist()).encode()).hexdigest()[:16]
+            for name, values in parts.items()
+        }
+
+    def require_ages(self) -> None:
+        self._require(np.isnan(self.ages), "age", "an age column, or names like age23.jpg")
+
+    def require_people(self) -> None:
+        self._require(self.people == "", "person", "a person column, or a folder per person")
+
+    def _require(self, missing: np.ndarray, label: str, cure: str) -> None:
+        if missing.any():
+            raise InputError(
+                f"{missing.sum()} of {len(self)} images have no {label}, such as "
+                f"{self.files[missing][0]}; this task needs it for every image: use {cure}"
+            )

@@ -1,0 +1,56 @@
+"""Settings that decide what a prepared data set contains, and how it is split."""
+
+import dataclasses
+from typing import Literal
+
+SYNTHETIC = "synthetic"
+
+DatasetName = Literal[
+    "fgnet", "morph", "agedb", "cacd", "utkface", "csv", "folders", "photos", "synthetic"
+]
+ProtocolName = Literal[
+    "kfold",
+    "lopo",
+    "loio",
+    "all",
+    "lists",
+    "agedb",
+    "morph-i",
+    "morph-ii",
+    "morph-iii",
+    "morph-id-1",
+    "morph-id-2",
+]
+Landmarks = Literal["68", "5", "none"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Framing:
+    """Where the eyes lie in a crop. The distance and height are fractions of its side.
+
+    The defaults are close to UTKFace's crop and to dlib's own, so that neither needs much padding.
+    """
+
+    size: int = 128
+    eye_distance: float = 0.36
+    eye_height: float = 0.33
+    landmarks: Landmarks = "68"
+
+
+@dataclasses.dataclass(frozen=True)
+class DataOptions:
+    """How to read a source."""
+
+    dataset: DatasetName | None = None
+    """The kind of source. Recognised from its file names when left out."""
+    landmarks: Landmarks = "68"
+    """dlib's landmark model: 68 points (the paper's; no commercial use), 5 points (public
+    domain), or none for images that are already aligned."""
+    keep_people: str | None = None
+    """A text file of people to keep, one per line."""
+    one_per_age: bool = False
+    """Keep one image of each person at each age."""
+
+    @property
+    def framing(self) -> Framing:
+        return Framing(landmarks=self.landmarks)

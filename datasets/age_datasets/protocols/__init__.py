@@ -1,0 +1,114 @@
+"""Evaluation protocols, as seeded index sets."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from age_datasets.errors import InputError
+from age_datasets.faces import Faces
+from age_datasets.options import ProtocolName
+from age_datasets.protocols import morph
+from age_datasets.protocols.lists import FileIndex, listed_splits, missing_note, read_names
+from age_datasets.protocols.split import NO_ROWS, Split, deal, groups, set_aside
+
+__all__ = ["Protocol", "Split"]
+
+KFOLD_FOLDS = 5
+
+
+class Protocol:
+    """The folds of a protocol: `len(protocol)` of them, and `protocol[k]` is a `Split`.
+
+    Unless published lists name the validation images, they are whole people taken out of the
+    fold's training people.
+    """
+
+    def __init__(
+        self,
+        faces: Faces,
+        name: ProtocolName = "kfold",
+        *,
+        seed: int = 0,
+        validation_fraction: float = 0.15,
+        lists: Sequence[str] = (),
+    ) -> None:
+        if lists and name not in ("lists", "agedb", "morph-ii", "morph-iii"):
+            raise InputError(f"the {name} protocol takes no list files: use --protocol lists")
+        self.faces, self.name, self.seed = faces, name, seed
+        self.validation_fraction = validation_fraction
+        self._group = groups(faces)
+        self._folds, self._outline = self._plan(lists)
+
+    def __len__(self) -> int:
+        return self._folds
+
+    def __iter__(self) -> Iterator[Split]:
+        return (self[fold] for fold in range(len(self)))
+
+    def __getitem__(self, fold: int) -> Split:
+        if not 0 <= fold < len(self):
+            raise InputError(f"{self.name} has no fold {fold}: choose from 0 to {len(self) - 1}")
+        split = self._outline(fold)
+        if len(split.validation):
+            return split
+        candidates = split.train
+        if self.name == "loio":  # the probe's person stays in training
+            candidates = candidates[self._group[candidates] != self._group[fold]]
+        rng = np.random.default_rng([self.seed, fold])
+        validation = set_aside(candidates, self._group, self.validation_fraction, rng)
+        return dataclasses.replace(
+            split, train=np.setdiff1d(split.train, validation), validation=validation
+        )
+
+    def _plan(self, lists: Sequence[str]) -> tuple[int, Callable[[int], Split]]:
+        faces, rng = self.faces, np.random.default_rng(self.seed)
+        match self.name:
+            case "kfold":
+                by_name = (faces.people != "").all()
+                keys, order = (faces.people, None) if by_name else (self._group, rng)
+                fold = deal(keys, KFOLD_FOLDS, order)
+                return KFOLD_FOLDS, lambda k: self._hold_out(fold == k)
+            case "lopo":
+                faces.require_people()
+                people = np.unique(faces.people)
+                return len(people), lambda k: self._hold_out(faces.people == people[k])
+            case "loio":
+                return len(faces), self._hold_out_image
+            case "all":
+                splits = [Split(np.arange(len(faces)), NO_ROWS, NO_ROWS)]
+            case "morph-i":
+                splits = morph.setting_i(self._group, rng)
+            case "morph-ii":
+                splits = self._listed_subsets(lists) if lists else morph.setting_ii(faces, rng)
+            case "morph-iii" if not lists:
+                splits = morph.setting_iii(faces, rng)
+            case "morph-id-1":
+                splits = morph.identity_setting(faces, 10_000, rng)
+            case "morph-id-2":
+                splits = morph.identity_setting(faces, 3_000, rng)
+            case "lists" | "agedb" | "morph-iii":
+                splits = listed_splits(faces, lists)
+            case _:
+                raise InputError(f"there is no protocol {self.name}: see the list in --help")
+        return len(splits), splits.__getitem__
+
+    def _hold_out(self, is_test: np.ndarray) -> Split:
+        """Copies of a test image, filed under somebody else, are used on neither side."""
+        is_copy = np.isin(self.faces.digests, self.faces.digests[is_test])
+        return Split(np.flatnonzero(~is_copy), NO_ROWS, np.flatnonzero(is_test))
+
+    def _hold_out_image(self, row: int) -> Split:
+        split = self._hold_out(np.arange(len(self.faces)) == row)
+        return dataclasses.replace(split, gallery=split.train)
+
+    def _listed_subsets(self, lists: Sequence[str]) -> list[Split]:
+        index = FileIndex(self.faces.files.tolist())
+        subsets = [index.find_all(read_names(Path(path))) for path in lists]
+        if len(subsets) != 2 or not all(len(rows) for rows, _ in subsets):
+            raise InputError("morph-ii takes two lists of this data's images: --lists S1 S2")
+        return [
+            dataclasses.replace(morph.train_on(rows, self.faces), note=missing_note(missing))
+            for rows, missing in subsets
+        ]

@@ -1,0 +1,89 @@
+"""One fold's index sets, and how validation people are set aside."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from age_datasets.errors import InputError
+from age_datasets.faces import Faces
+
+NO_ROWS = np.zeros(0, dtype=int)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Split:
+    """Row numbers into a `Faces`.
+
+    Attributes:
+        gallery: What test images are matched against, where it is not the other test images.
+        note: Any departure from the published protocol.
+    """
+
+    train: np.ndarray
+    validation: np.ndarray
+    test: np.ndarray
+    gallery: np.ndarray | None = None
+    note: str = ""
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            name: value.tolist() if isinstance(value, np.ndarray) else value
+            for name, value in vars(self).items()
+        }
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> "Split":
+        rows = {
+            name: np.array(value, dtype=int)
+            for name, value in saved.items()
+            if isinstance(value, list)
+        }
+        return cls(**(saved | rows))
+
+    def overlap(self, faces: Faces) -> dict[str, int]:
+        """How many test images show a person, or are a copy of an image, seen in training."""
+        seen = np.concatenate([self.train, self.validation])
+        people = faces.people[self.test]
+        return {
+            "person": int((np.isin(people, faces.people[seen]) & (people != "")).sum()),
+            "image": int(np.isin(faces.digests[self.test], faces.digests[seen]).sum()),
+        }
+
+
+def groups(faces: Faces) -> np.ndarray:
+    """A number per image, shared by all images of one person and all copies of one image."""
+    _, image = np.unique(faces.digests, return_inverse=True)
+    names, person = np.unique(faces.people, return_inverse=True)
+    known = faces.people != ""
+    nodes = len(faces) + len(names)
+    links = sparse.coo_array(
+        (np.ones(known.sum()), (image[known], len(faces) + person[known])), shape=(nodes, nodes)
+    )
+    _, component = sparse.csgraph.connected_components(links, directed=False)
+    return component[image]
+
+
+def deal(keys: np.ndarray, folds: int, rng: np.random.Generator | None = None) -> np.ndarray:
+    """Each row's fold, with the distinct keys dealt in turn: in sorted order, or shuffled."""
+    distinct, position = np.unique(keys, return_inverse=True)
+    if len(distinct) < folds:
+        raise InputError(
+            f"{folds} folds need {folds} people or distinct images, and there are "
+            f"{len(distinct)}: add data, or use --protocol all"
+        )
+    return (position if rng is None else rng.permutation(len(distinct))[position]) % folds
+
+
+def set_aside(
+    rows: np.ndarray, group: np.ndarray, fraction: float, rng: np.random.Generator
+) -> np.ndarray:
+    """The rows of a random share of the groups: two groups where there are four or more."""
+    distinct = np.unique(group[rows])
+    if len(distinct) < 2:
+        raise InputError(
+            "training and validation need a person or a distinct image each: add more data"
+        )
+    count = np.clip(round(fraction * len(distinct)), 1 + (len(distinct) >= 4), len(distinct) - 1)
+    return rows[np.isin(group[rows], rng.permutation(distinct)[:count])]

@@ -1,0 +1,1 @@
+"""From a data source to scores: experiments, cross-validation and measures."""

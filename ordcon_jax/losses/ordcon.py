@@ -1,0 +1,64 @@
+"""The whole OrdCon objective (Eq. 17)."""
+
+from typing import Literal
+
+from ordcon_jax.losses.conventions import (
+    PROXY_WEIGHT,
+    TEMPERATURE,
+    AxisName,
+    Features,
+    Labels,
+    LabelValues,
+    Mask,
+    Number,
+    Proxies,
+    Scalar,
+)
+from ordcon_jax.losses.order import order_loss
+from ordcon_jax.losses.proxy import soft_proxy_loss
+
+
+def ordcon_loss(
+    features: Features,
+    labels: Labels,
+    proxies: Proxies,
+    *,
+    label_values: LabelValues | None = None,
+    proxy_weight: Number = PROXY_WEIGHT,
+    temperature: Number = TEMPERATURE,
+    denominator: Literal["side", "batch"] = "side",
+    where: Mask | None = None,
+    axis_name: AxisName = None,
+    block_size: int | None = None,
+) -> Scalar:
+    """`order_loss + proxy_weight * soft_proxy_loss`, with their arguments.
+
+    Example:
+        >>> import jax
+        >>> from ordcon_jax.losses import index_labels
+        >>> labels, years = index_labels([3, 40, 18, 3])
+        >>> features = jax.random.normal(jax.random.key(0), (4, 16))
+        >>> proxies = jax.random.normal(jax.random.key(1), (len(years), 16))
+        >>> ordcon_loss(features, labels, proxies, label_values=years).shape
+        ()
+    """
+    order = order_loss(
+        features,
+        labels,
+        proxies,
+        temperature=temperature,
+        denominator=denominator,
+        where=where,
+        axis_name=axis_name,
+        block_size=block_size,
+    )
+    matching = soft_proxy_loss(
+        features,
+        labels,
+        proxies,
+        label_values=label_values,
+        temperature=temperature,
+        where=where,
+        axis_name=axis_name,
+    )
+    return order + proxy_weight * matching

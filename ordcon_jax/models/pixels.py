@@ -1,0 +1,35 @@
+"""From stored crops to what a ResNet takes."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32).reshape(1, 1, 1, 3)
+IMAGENET_STD = np.array([0.229, 0.224, 0.225], np.float32).reshape(1, 1, 1, 3)
+
+
+def resampling_matrix(
+    source: int, target: int, span: jax.Array | float = 1.0, centre: jax.Array | float = 0.5
+) -> jax.Array:
+    """`[target, source]` bilinear weights for a window along one axis.
+
+    `span` and `centre` are fractions of the source. A negative span mirrors, and beyond the edge
+    the border is repeated, as it is in the crops.
+    """
+    positions = (centre + span * ((jnp.arange(target) + 0.5) / target - 0.5)) * source - 0.5
+    distances = jnp.clip(positions, 0, source - 1)[:, None] - jnp.arange(source)[None, :]
+    reach = jnp.maximum(jnp.abs(span) * source / target, 1)
+    weights = jnp.maximum(1 - jnp.abs(distances) / reach, 0)
+    return weights / weights.sum(-1, keepdims=True)
+
+
+def resize(images: jax.Array, size: int) -> jax.Array:
+    if images.shape[1] == size:
+        return images
+    matrix = resampling_matrix(images.shape[1], size)
+    return jnp.einsum("yh,nhwc,xw->nyxc", matrix, images, matrix)
+
+
+def normalise(images: jax.Array) -> jax.Array:
+    """`[N, H, W, 3]` from 0 to 1, to ImageNet's standard scores."""
+    return (images - IMAGENET_MEAN) / IMAGENET_STD

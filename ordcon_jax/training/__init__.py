@@ -1,0 +1,1 @@
+"""Training on arrays: the config, the loop, and the run folder."""

@@ -1,0 +1,110 @@
+"""Age estimation: contrastive pre-training, then L1 fine-tuning (section III-C)."""
+
+import functools
+
+import jax
+import numpy as np
+
+from age_datasets import Framing, InputError
+from ordcon_jax.inference.intervals import calibrate_intervals
+from ordcon_jax.inference.model import Model
+from ordcon_jax.models.network import Variables
+from ordcon_jax.models.readout import Readout
+from ordcon_jax.training.loop import Stage
+from ordcon_jax.training.objectives import OBJECTIVES, Objective
+from ordcon_jax.training.optimizers import finetuning_optimizer, pretraining_optimizer
+from ordcon_jax.training.readouts import (
+    best_readout,
+    head_readout,
+    least_squares_head,
+    prototype_readouts,
+)
+from ordcon_jax.training.steps import Batch, Metrics
+from ordcon_jax.training.task import FINETUNE, PRETRAIN, Task, part, with_part
+
+
+class AgeTask(Task):
+    def stages(self) -> list[Stage]:
+        config = self.config
+        steps, size = self.length(PRETRAIN)
+        pretrain = Stage(
+            PRETRAIN,
+            steps,
+            pretraining_optimizer(config, steps, size),
+            functools.partial(self._loss, PRETRAIN, self.objective),
+            functools.partial(self.shuffled, PRETRAIN, size),
+            validate=self._validate,
+            validations=config.validations,
+        )
+        steps, size = self.length(FINETUNE)
+        objective = self.objective if self.objective.head else OBJECTIVES["l1"]
+        finetune = Stage(
+            FINETUNE,
+            steps,
+            finetuning_optimizer(config, steps),
+            functools.partial(self._loss, FINETUNE, objective),
+            functools.partial(self.shuffled, FINETUNE, size),
+            begin=self._begin_finetuning,
+            validate=self._validate,
+            validations=config.validations,
+        )
+        return [pretrain, finetune]
+
+    def finish(self, variables: Variables, framing: Framing) -> Model:
+        readouts, features = self._readouts(variables)
+        name = min(readouts, key=lambda name: readouts[name][1])
+        readout, ages = readouts[name][0], self.data.ages[self.data.validation]
+        details = {
+            "readout": name,
+            "validation": {f"mae_{name}": error for name, (_, error) in readouts.items()},
+            "training_median_age": float(np.median(self.data.ages[self.data.train])),
+        }
+        intervals = calibrate_intervals(np.asarray(readout(features)), ages)
+        encoder = part(variables, "encoder")
+        return Model(self.architecture, encoder, framing, details, readout, intervals)
+
+    def _loss(
+        self, stage: str, objective: Objective, variables: Variables, batch: Batch, step: jax.Array
+    ) -> tuple[Metrics, Variables]:
+        rows, changed = self.forward(variables, batch, stage, step)
+        return {"loss": self.age_loss(objective, variables, rows)}, changed
+
+    def _begin_finetuning(self, variables: Variables) -> Variables:
+        if self.objective.head:
+            return variables
+        rows = self.data.train[self.fitting]
+        head = self._trained_head(variables, self.features(variables, rows)["age"])
+        return with_part(variables, "age_head", head)
+
+    def _trained_head(self, variables: Variables, features: np.ndarray) -> Variables:
+        """The age head, fitted by least squares while training has left it at zero."""
+        head = part(variables, "age_head")
+        if self.objective.head or head["params"]["dense"]["kernel"].any():
+            return head
+        ages = self.data.ages[self.data.train[self.fitting]]
+        return least_squares_head(features, ages, self.label_values)
+
+    def _validate(self, variables: Variables) -> dict[str, float]:
+        errors = {f"mae_{name}": fit[1] for name, fit in self._readouts(variables)[0].items()}
+        return errors | {"error": min(errors.values())}
+
+    def _readouts(
+        self, variables: Variables
+    ) -> tuple[dict[str, tuple[Readout, float]], np.ndarray]:
+        """Each allowed readout with its validation error, and the validation features."""
+        data, rows = self.data, self.data.train[self.fitting]
+        features = self.features(variables, np.concatenate([rows, data.validation]))["age"]
+        fitting, validation = np.split(features, [len(rows)])
+        head = self._trained_head(variables, fitting)
+        candidates = {
+            "head": [head_readout(head, self.objective.head or "linear", self.label_values)],
+            "prototypes": prototype_readouts(fitting, data.ages[rows], data.people[rows]),
+        }
+        readouts = {
+            name: best_readout(options, validation, data.ages[data.validation])
+            for name, options in candidates.items()
+            if options and self.config.readout in (name, "auto")
+        }
+        if not readouts:
+            raise InputError("too few people for prototypes that hide each one: use --readout head")
+        return readouts, validation

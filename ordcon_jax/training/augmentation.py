@@ -1,0 +1,39 @@
+"""The paper's augmentations, on the device: resized crops, flips and colour changes."""
+
+import dm_pix
+import jax
+import jax.numpy as jnp
+
+from ordcon_jax.models.pixels import resampling_matrix
+from ordcon_jax.training.config import Config
+
+
+def augment(key: jax.Array, crop: jax.Array, config: Config) -> jax.Array:
+    """One random view of a uint8 crop, from 0 to 1 at the network's size."""
+    window_key, colour_key = jax.random.split(key)
+    view = _random_window(window_key, crop.astype(jnp.float32) / 255, config)
+    return _random_colours(colour_key, view, config)
+
+
+def _random_window(key: jax.Array, image: jax.Array, config: Config) -> jax.Array:
+    """Windows are as often larger than the crop as smaller, so faces keep their size on average."""
+    zoom, stretch, across, down, flip = jax.random.uniform(key, (5,), minval=-1)
+    jitter = config.crop_jitter
+    # Stretching stays slight, because a face's proportions tell its age.
+    height, width = jnp.exp(jitter * (zoom + jnp.array([0.2, -0.2]) * stretch))
+    width = jnp.where(flip < 0, -width, width)
+    rows = resampling_matrix(len(image), config.image_size, height, 0.5 + jitter * down / 2)
+    columns = resampling_matrix(len(image), config.image_size, width, 0.5 + jitter * across / 2)
+    return jnp.einsum("yh,hwc,xw->yxc", rows, image, columns)
+
+
+def _random_colours(key: jax.Array, image: jax.Array, config: Config) -> jax.Array:
+    factors_key, grey_key = jax.random.split(key)
+    changes = config.colour_jitter * jax.random.uniform(factors_key, (4,), minval=-1)
+    brightness, contrast, saturation = 1 + changes[:3]
+    saturation *= ~jax.random.bernoulli(grey_key, config.grey_probability)
+    image = jnp.clip(dm_pix.adjust_contrast(image * brightness, contrast), 0, 1)
+    image = dm_pix.adjust_hue(image, changes[3] / 10)
+    # Towards luminance, as a grey photo has it; HSV's saturation goes to the brightest channel.
+    grey = dm_pix.rgb_to_grayscale(image, keep_dims=True)
+    return jnp.clip(grey + saturation * (image - grey), 0, 1)

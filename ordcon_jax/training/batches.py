@@ -1,0 +1,36 @@
+"""Which rows a step sees, and where they lie. Both are pure functions of seed and step."""
+
+import functools
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+
+class Slots(NamedTuple):
+    """This host's places in a batch, as `[local devices, chunks, rows]` arrays.
+
+    A batch that does not divide evenly is padded, so any number of devices computes the same step.
+    """
+
+    place: np.ndarray
+    real: np.ndarray
+
+
+def local_slots(batch_size: int, chunk_size: int | None) -> Slots:
+    per_device = -(-batch_size // jax.device_count())
+    chunks = -(-per_device // (chunk_size or per_device))
+    shape = (jax.process_count(), jax.local_device_count(), chunks, -(-per_device // chunks))
+    places = np.arange(np.prod(shape), dtype=np.int32).reshape(shape)[jax.process_index()]
+    return Slots(np.minimum(places, batch_size - 1), places < batch_size)
+
+
+def shuffled_batch(count: int, batch_size: int, stream: tuple[int, ...], step: int) -> np.ndarray:
+    """Distinct numbers below `count`. Each epoch is a new shuffle, less its odd remainder."""
+    epoch, batch = divmod(step, count // batch_size)
+    return _shuffle(count, (*stream, epoch))[batch * batch_size : (batch + 1) * batch_size]
+
+
+@functools.lru_cache(maxsize=2)
+def _shuffle(count: int, seed: tuple[int, ...]) -> np.ndarray:
+    return np.random.default_rng(seed).permutation(count)

@@ -1,0 +1,68 @@
+"""Named configs. Each adapts to the task and the backbone; docs/training.md gives their scores."""
+
+from typing import Any, Literal
+
+from ordcon_jax.training.config import FROZEN_BACKBONES, Config
+
+PresetName = Literal["smoke", "small", "paper"]
+
+_SMOKE = {
+    "backbone": "tiny",
+    "weights": "random",
+    "image_size": 32,
+    "feature_width": 16,
+    "batch_size": 16,
+    "pretrain_steps": 20,
+    "finetune_batch_size": 16,
+    "finetune_steps": 5,
+}
+
+_SMALL_TINY = {"image_size": 64, "pretrain_steps": 1500, "learning_rate": 0.004}
+
+_PAPER = {
+    # Section IV-B3.
+    "backbone": "resnet50",
+    "image_size": 128,
+    "feature_width": 2048,
+    "optimizer": "lars",
+    "batch_size": 4096,
+    "pretrain_epochs": 400,
+    "finetune_batch_size": 512,
+    "grey_probability": 0.0,
+    # Left open by the paper, and our choice.
+    "weights": "random",
+    "augmentations": 2,
+    "finetune_epochs": 30,
+    "finetune_rate": 0.01,
+    "chunk_size": 32,
+}
+
+
+def make_config(preset: PresetName = "small", **overrides: Any) -> Config:
+    """A preset, with any of `Config`'s fields replaced.
+
+    >>> make_config("paper", pretrain_steps=10).pretrain_epochs is None
+    True
+    """
+    layers: list[dict[str, Any]] = [{"smoke": _SMOKE, "small": {}, "paper": _PAPER}[preset]]
+    backbone = (layers[0] | overrides).get("backbone", Config.backbone)
+    if backbone == "tiny" or backbone in FROZEN_BACKBONES:
+        layers.append({"weights": "random"})
+    if preset == "small" and backbone == "tiny":
+        layers.append(_SMALL_TINY)
+    if overrides.get("objective") == "simclr":
+        layers.append({"augmentations": 2})
+    fields: dict[str, Any] = {}
+    for layer in (*layers, overrides):
+        fields |= _other_unit_cleared(layer) | layer
+    return Config(**fields)
+
+
+def _other_unit_cleared(layer: dict[str, Any]) -> dict[str, None]:
+    """A length given in epochs replaces one given in steps, and the other way round."""
+    return {
+        f"{stage}_{other}": None
+        for stage in ("pretrain", "finetune")
+        for unit, other in (("steps", "epochs"), ("epochs", "steps"))
+        if layer.get(f"{stage}_{unit}") is not None
+    }

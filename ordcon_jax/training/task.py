@@ -1,0 +1,221 @@
+"""What the age and identity tasks share: the variables, the forward pass and the age loss."""
+
+import abc
+import dataclasses
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from age_datasets import Framing, InputError
+from age_datasets.progress import say
+from ordcon_jax.inference.bundle import read_bundle
+from ordcon_jax.inference.encoding import encode
+from ordcon_jax.inference.model import Model
+from ordcon_jax.losses import index_labels
+from ordcon_jax.models.network import Architecture, Encoder, Head, Variables
+from ordcon_jax.models.pretrained import imagenet_variables
+from ordcon_jax.training import hosts
+from ordcon_jax.training.augmentation import augment
+from ordcon_jax.training.batches import local_slots, shuffled_batch
+from ordcon_jax.training.config import Config
+from ordcon_jax.training.data import TrainingData
+from ordcon_jax.training.loop import Stage
+from ordcon_jax.training.objectives import OBJECTIVES, AgeBatch, Objective
+from ordcon_jax.training.readouts import standardisation
+from ordcon_jax.training.steps import AXIS, Batch, embed_in_chunks
+
+PRETRAIN, FINETUNE = "pretrain", "finetune"
+
+_STREAMS = {PRETRAIN: 1, FINETUNE: 2}
+_PROXY_SPREAD = 0.1  # the losses ignore scale, so small proxies are quick to move
+_MOST_FITTING_ROWS = 20_000
+
+
+def part(variables: Variables, name: str) -> Variables:
+    """One module's variables, in every collection that it has."""
+    return {kind: modules[name] for kind, modules in variables.items() if name in modules}
+
+
+def with_part(variables: Variables, name: str, values: Variables) -> Variables:
+    return variables | {kind: variables.get(kind, {}) | {name: values[kind]} for kind in values}
+
+
+class Task(abc.ABC):
+    """A config and its data, as stages for the loop and, afterwards, as a model."""
+
+    def __init__(self, config: Config, data: TrainingData) -> None:
+        self.config, self.data = config, data
+        self.objective = OBJECTIVES[config.objective]
+        self.labels, self.label_values = index_labels(
+            data.ages[data.train], width=config.age_group_years
+        )
+        if len(self.label_values) < 2:
+            raise InputError("the training images all have one age or age group: add other ages")
+        self.architecture = Architecture(
+            config.backbone,
+            input_size=data.inputs.shape[1] if config.frozen else config.image_size,
+            age_width=config.feature_width,
+            identity_width=config.feature_width if config.task == "identity" else 0,
+            adapter_width=config.adapter_width if config.frozen else 0,
+        )
+        automatic = "float32" if jax.default_backend() == "cpu" else "bfloat16"
+        dtype = automatic if config.precision == "auto" else config.precision
+        self.encoder = Encoder(self.architecture, AXIS, jnp.dtype(dtype))
+        classes = len(self.label_values)
+        outputs = {"expectation": classes, "ranks": classes - 1}
+        self.age_head = Head(outputs.get(self.objective.head or "", 1))
+        order = np.random.default_rng(config.seed).permutation(len(data.train))
+        # Places in `data.train` to which readouts and heads are fitted.
+        self.fitting = np.sort(order[:_MOST_FITTING_ROWS])
+
+    @abc.abstractmethod
+    def stages(self) -> list[Stage]: ...
+
+    @abc.abstractmethod
+    def finish(self, variables: Variables, framing: Framing) -> Model:
+        """The model for these variables, calibrated on the validation rows."""
+
+    def initialise(self) -> Variables:
+        config = self.config
+        variables = jax.device_get(jax.jit(self._random_variables)(jax.random.key(config.seed)))
+        encoder = part(variables, "encoder")
+        if config.init_from:
+            encoder = self._inherit(encoder, config.init_from)
+        elif config.weights == "imagenet":
+            encoder = with_part(encoder, "trunk", imagenet_variables(config.backbone))
+        elif config.frozen:
+            embeddings = self.data.inputs[self.data.train[self.fitting]]
+            constants = standardisation(embeddings, math.sqrt(embeddings.shape[1]))
+            encoder["constants"]["trunk"]["standardise"] = constants
+        return with_part(variables, "encoder", encoder)
+
+    def _random_variables(self, key: jax.Array) -> Variables:
+        plan = self.architecture
+        encoder_key, proxy_key = jax.random.split(key)
+        shape = (plan.input_size, plan.input_size, 3) if plan.takes_images else (plan.input_size,)
+        proxies = jax.random.normal(proxy_key, (len(self.label_values), plan.age_width))
+        head = dict(self.age_head.init(key, jnp.zeros((1, plan.age_width))))
+        encoder = dict(self.encoder.init(encoder_key, jnp.zeros((1, *shape))))
+        variables = {"params": {"proxies": _PROXY_SPREAD * proxies}}
+        return with_part(with_part(variables, "encoder", encoder), "age_head", head)
+
+    def _inherit(self, encoder: Variables, source: str) -> Variables:
+        """Proxies and heads depend on the ages and people at hand, so they start afresh."""
+        parent = read_bundle(source)
+        ours, theirs = self.architecture, parent.architecture
+        size = ours.input_size if theirs.takes_images else theirs.input_size
+        if dataclasses.replace(theirs, input_size=size, identity_width=ours.identity_width) != ours:
+            raise InputError(
+                f"{source} has another network: use --backbone {theirs.backbone} "
+                f"--feature-width {theirs.age_width} --adapter-width {theirs.adapter_width}"
+            )
+        for name in encoder["params"].keys() & parent.variables["params"].keys():
+            encoder = with_part(encoder, name, part(parent.variables, name))
+        return encoder
+
+    def length(self, stage: str) -> tuple[int, int]:
+        """A stage's steps and batch size."""
+        config, images = self.config, len(self.data.train)
+        wanted = config.batch_size if stage == PRETRAIN else config.finetune_batch_size
+        if wanted > images and hosts.is_leader():
+            say(f"The {stage} batch is capped at the {images} training images, from {wanted}")
+        size = min(wanted, images)
+        steps, epochs = getattr(config, f"{stage}_steps"), getattr(config, f"{stage}_epochs")
+        return (math.ceil(epochs * images / size) if steps is None else steps), size
+
+    def shuffled(self, stage: str, size: int, step: int) -> Batch:
+        stream = (self.config.seed, _STREAMS[stage])
+        return self.batch_of(shuffled_batch(len(self.data.train), size, stream, step))
+
+    def batch_of(self, chosen: np.ndarray) -> Batch:
+        """This host's part of the batch at these places in `data.train`.
+
+        Inputs, ages and labels have an axis of views after the rows, here of length one.
+        """
+        slots = local_slots(len(chosen), self.config.chunk_size)
+        own = chosen[slots.place]
+        rows = self.data.train[own][..., None]
+        return {
+            "inputs": np.asarray(self.data.inputs[rows]),
+            "ages": self.data.ages[rows],
+            "labels": self.labels[own][..., None],
+            "chosen": own.astype(np.int32),
+            "place": slots.place,
+            "real": slots.real,
+        }
+
+    def forward(
+        self,
+        variables: Variables,
+        batch: Batch,
+        stage: str,
+        step: jax.Array,
+        reversal: jax.Array | None = None,
+    ) -> tuple[dict[str, jax.Array], Variables]:
+        """One row per augmented view: its "age" and "identity" features, and the batch's columns.
+
+        Also returns the collections that changed.
+        """
+        config = self.config
+        repeats = config.augmentations if stage == PRETRAIN else 1
+        trains = not (stage == FINETUNE and config.freeze_trunk)
+        key = jax.random.fold_in(jax.random.key(config.seed), _STREAMS[stage])
+        key = jax.random.fold_in(key, step)
+        encoder = part(variables, "encoder")
+        encoder = encoder if trains else jax.lax.stop_gradient(encoder)
+
+        def embed(statistics: Variables, chunk: Batch) -> tuple[Variables, dict[str, jax.Array]]:
+            rows = _one_row_per_view(chunk, repeats)
+            inputs = rows.pop("inputs")
+            if self.architecture.takes_images:
+                # Keyed by place in the whole batch, so that the number of devices does not matter.
+                keys = jax.vmap(jax.random.fold_in, (None, 0))(key, rows["view"])
+                inputs = jax.vmap(lambda key, crop: augment(key, crop, config))(keys, inputs)
+            real = rows["real"] if trains else None
+            features, statistics = self.encoder.apply(
+                encoder | statistics, inputs, real, reversal, mutable=list(statistics)
+            )
+            return statistics, rows | features
+
+        statistics = {kind: encoder[kind] for kind in encoder.keys() & {"batch_stats"}}
+        statistics, rows = embed_in_chunks(embed, statistics, batch)
+        return rows, {kind: {"encoder": values} for kind, values in statistics.items()}
+
+    def age_loss(
+        self, objective: Objective, variables: Variables, rows: dict[str, jax.Array]
+    ) -> jax.Array:
+        scores: Any = self.age_head.apply(part(variables, "age_head"), rows["age"])
+        batch = AgeBatch(
+            features=rows["age"],
+            scores=scores,
+            ages=rows["ages"],
+            labels=rows["labels"],
+            images=rows["place"],
+            proxies=variables["params"]["proxies"],
+            label_values=self.label_values,
+            config=self.config,
+            temperature=self.config.temperature or objective.temperature,
+            scope={"where": rows["real"], "axis_name": AXIS},
+        )
+        return objective.loss(batch)
+
+    def features(self, variables: Variables, rows: np.ndarray) -> dict[str, np.ndarray]:
+        encoder = part(variables, "encoder")
+        return hosts.map_rows(
+            lambda own: encode(self.architecture, encoder, self.data.inputs, own), rows
+        )
+
+
+def _one_row_per_view(chunk: Batch, repeats: int) -> dict[str, jax.Array]:
+    images, sources = chunk["inputs"].shape[:2]
+    views = sources * repeats
+    rows = {
+        name: jnp.repeat(column, views)
+        if column.ndim == 1
+        else jnp.repeat(column.reshape(images * sources, *column.shape[2:]), repeats, axis=0)
+        for name, column in chunk.items()
+    }
+    return rows | {"view": rows["place"] * views + jnp.tile(jnp.arange(views), images)}

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from age_datasets.errors import InputError
+from age_datasets.files import is_remote
 from age_datasets.layouts import Listing, list_source
 from age_datasets.options import SYNTHETIC, DataOptions
 from age_datasets.tables import TABLE_SUFFIXES
@@ -29,10 +30,14 @@ class Source:
         self.is_archive = self.path.is_file() and self.path.name.lower().endswith(_ARCHIVE_SUFFIXES)
         if self.is_drawn or self.is_archive or self.path.is_dir():
             return
+        if is_remote(location):
+            raise InputError(f"{location} is remote: copy it to this machine (host 0 of a pod)")
         if not self.path.exists():
             raise InputError(f"{location} does not exist: check the path")
         if not self.path.name.lower().endswith((*TABLE_SUFFIXES, ".txt")):
-            raise InputError(f"cannot read {location}: give a folder, a zip or tar archive or a CSV")
+            raise InputError(
+                f"cannot read {location}: give a folder, a zip or tar archive or a CSV"
+            )
 
     @functools.cached_property
     def fingerprint(self) -> str:

@@ -1,36 +1,81 @@
 """Opening a source, which is prepared the first time and read from the store afterwards."""
 
+import hashlib
 import os
+import shutil
 from pathlib import Path
 from typing import Any
 
-from age_datasets.arrays import INDEX_FILE, read_arrays
+import filelock
+import platformdirs
+from etils import epath
+
+from age_datasets.arrays import INDEX_FILE, PIXELS_FILE, read_arrays
+from age_datasets.embeddings import read_embeddings
 from age_datasets.faces import Faces
+from age_datasets.files import as_path, is_remote
 from age_datasets.options import SYNTHETIC, DataOptions
 from age_datasets.sources import Source
 
 # Raise it whenever the same source and options would be prepared differently.
 STORE_VERSION = "1.0.0"
-BUILDER_NAME = "age_faces"
-
-
-def data_dir() -> str:
-    """The root of the store, which may be remote."""
-    return os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets"
+_BUILDER_NAME = "age_faces"
 
 
 def load(source: str | os.PathLike[str] = SYNTHETIC, **options: Any) -> Faces:
-    """Open a folder, an archive, a CSV, or "synthetic" for the built-in drawn faces.
+    """Open a folder, an archive, a CSV, an .npz of embeddings, or "synthetic" for drawn faces.
 
     Args:
         source: Where the data lies. Its kind is recognised.
         **options: The fields of `DataOptions`.
     """
-    opened = Source(source, DataOptions(**options))
-    root = Path(data_dir()).expanduser()
-    folder = root / BUILDER_NAME / opened.fingerprint / STORE_VERSION
+    return open_prepared(prepare(source, DataOptions(**options)))
+
+
+def prepare(source: str | os.PathLike[str], options: DataOptions) -> str:
+    """Make sure that the store under `TFDS_DATA_DIR` holds the source, and return where."""
+    if _holds_embeddings(source):
+        return str(as_path(source))
+    opened = Source(source, options)
+    root = as_path(os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets")
+    folder = root / _BUILDER_NAME / opened.fingerprint / STORE_VERSION
     if not (folder / INDEX_FILE).exists():
         from age_datasets.builders import AgeFaces  # TFDS is slow to import
 
-        AgeFaces(source=opened, data_dir=root).download_and_prepare()
-    return read_arrays(folder)
+        builder = AgeFaces(source=opened, data_dir=_cache() if is_remote(root) else root)
+        builder.download_and_prepare()
+        if is_remote(root):
+            built = epath.Path(builder.data_dir)
+            _copy([path.name for path in built.iterdir()], built, folder)
+    return str(folder)
+
+
+def open_prepared(location: str) -> Faces:
+    """Open what `prepare` returned. Remote pixels are copied to this host once, to be mapped."""
+    if _holds_embeddings(location):
+        return read_embeddings(as_path(location))
+    if not is_remote(location):
+        return read_arrays(Path(location))
+    local = _cache() / "mirrors" / hashlib.sha256(location.encode()).hexdigest()[:20]
+    local.mkdir(parents=True, exist_ok=True)
+    with filelock.FileLock(local / ".lock"):
+        if not (local / ".whole").exists():
+            _copy([PIXELS_FILE, INDEX_FILE], epath.Path(location), epath.Path(local))
+            (local / ".whole").touch()
+    return read_arrays(local)
+
+
+def _holds_embeddings(source: str | os.PathLike[str]) -> bool:
+    return os.fspath(source).lower().endswith(".npz")
+
+
+def _cache() -> Path:
+    return platformdirs.user_cache_path("ordcon-jax") / "store"
+
+
+def _copy(names: list[str], source: epath.Path, target: epath.Path) -> None:
+    """The index goes last, since it marks a store as whole."""
+    target.mkdir(parents=True, exist_ok=True)
+    for name in sorted(names, key=lambda name: name == INDEX_FILE):
+        with (source / name).open("rb") as reader, (target / name).open("wb") as writer:
+            shutil.copyfileobj(reader, writer, 2**24)

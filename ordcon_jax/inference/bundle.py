@@ -14,7 +14,7 @@ from age_datasets import Framing, InputError
 from age_datasets.files import as_path, read_versioned, write_json, write_whole
 from ordcon_jax.inference.card import model_card
 from ordcon_jax.inference.intervals import Intervals
-from ordcon_jax.inference.model import Model
+from ordcon_jax.inference.model import Model, Threshold
 from ordcon_jax.models.network import Architecture
 from ordcon_jax.models.readout import Readout
 
@@ -37,6 +37,7 @@ def write_bundle(model: Model, folder: epath.Path) -> None:
         "preprocessing": dataclasses.asdict(model.framing),
         "readout": model.readout and model.readout.kind,
         "intervals": model.intervals and dataclasses.asdict(model.intervals),
+        "threshold": model.threshold and dataclasses.asdict(model.threshold),
         "details": model.details,
     }
     folder.mkdir(parents=True, exist_ok=True)
@@ -68,4 +69,5 @@ def read_bundle(path: str | os.PathLike[str]) -> Model:
         saved["details"],
         saved["readout"] and Readout(saved["readout"], **tree["readout"]),
         saved["intervals"] and Intervals(**saved["intervals"]),
+        saved["threshold"] and Threshold(**saved["threshold"]),
     )

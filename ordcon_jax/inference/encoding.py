@@ -14,7 +14,9 @@ _EMBEDDINGS = 1024
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def infer(architecture: Architecture, variables: Variables, inputs: jax.Array) -> dict[str, jax.Array]:
+def infer(
+    architecture: Architecture, variables: Variables, inputs: jax.Array
+) -> dict[str, jax.Array]:
     with jax.default_matmul_precision("highest"):
         return Encoder(architecture).apply(variables, inputs, method="infer")  # type: ignore[return-value]
 

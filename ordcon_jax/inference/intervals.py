@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,8 @@ class Intervals:
     factor: float
     power: float
 
-    def __call__(self, estimates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def __call__(self, estimates: Any) -> tuple[Any, Any]:
+        """The lower and upper ends, for NumPy or JAX arrays."""
         margin = self.factor * (1 + estimates) ** self.power
         return (estimates - margin).clip(0, MAX_AGE), (estimates + margin).clip(0, MAX_AGE)
 

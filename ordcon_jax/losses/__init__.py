@@ -11,8 +11,8 @@ from ordcon_jax.losses import reference
 from ordcon_jax.losses.contrastive import multi_positive_loss, simclr_loss, supcon_loss
 from ordcon_jax.losses.labels import index_labels
 from ordcon_jax.losses.measures import alignment, divergence
-from ordcon_jax.losses.order import geometric_order_loss, order_loss
 from ordcon_jax.losses.ordcon import ordcon_loss
+from ordcon_jax.losses.order import geometric_order_loss, order_loss
 from ordcon_jax.losses.proxy import proxy_loss, soft_proxy_loss
 from ordcon_jax.losses.rank import rank_n_contrast_loss
 from ordcon_jax.losses.reference import direction_vectors

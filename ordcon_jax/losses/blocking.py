@@ -18,8 +18,10 @@ PairTerm = Callable[[jax.Array, Any, Any], jax.Array]
 WHOLE_GRAM_ROWS = 4096
 _CPU_BLOCK_PAIRS = 2**19  # stays in the cache
 _BLOCK_PAIRS = 2**24
-_TILE = 64
-_FEWEST_MATMUL_ROWS = 512  # below this, adding up the partners' gradients costs more than the matmul
+_STRIP = 16
+_FEWEST_MATMUL_ROWS = (
+    512  # below this, adding up the partners' gradients costs more than the matmul
+)
 
 
 def sum_over_pairs(
@@ -105,7 +107,9 @@ def _scan_blocks_jvp(
 
     def step(shared_gradient: Any, block: Any) -> tuple[Any, Any]:
         def of_moving(part: Any) -> jax.Array:
-            whole = jax.tree.map(lambda old, new: old if new is None else new, (block, shared), part)
+            whole = jax.tree.map(
+                lambda old, new: old if new is None else new, (block, shared), part
+            )
             return function(*whole)
 
         value, (of_block, of_shared) = jax.value_and_grad(of_moving)(only_moving((block, shared)))
@@ -125,9 +129,9 @@ _scan_blocks.defjvp(_scan_blocks_jvp, symbolic_zeros=True)
 
 
 def _transposed(square: jax.Array) -> jax.Array:
-    """Tile by tile where that is possible: XLA's CPU transpose misses the cache on every element."""
-    tiles, remainder = divmod(len(square), _TILE)
+    """On a CPU, strip by strip: XLA's own transpose misses the cache on every element."""
+    strips, remainder = divmod(len(square), _STRIP)
     if remainder or jax.default_backend() != "cpu":
         return square.T
-    tiled = square.reshape(tiles, _TILE, tiles, _TILE).transpose(2, 0, 1, 3)
-    return jax.lax.optimization_barrier(tiled).transpose(0, 3, 1, 2).reshape(square.shape)
+    turned = jax.lax.map(jnp.transpose, square.reshape(strips, _STRIP, -1))
+    return turned.swapaxes(0, 1).reshape(square.shape)

@@ -92,7 +92,9 @@ def geometric_order_loss(
     """
     rows, proxies = checks.proxy_rows(features, labels, proxies, temperature, where)
     local = _sum_of_terms(_two_way_term, rows, proxies, temperature, axis_name, block_size)
-    sizes = total(jax.nn.one_hot(rows.labels, len(proxies)).sum(0, where=rows.valid[:, None]), axis_name)
+    sizes = total(
+        jax.nn.one_hot(rows.labels, len(proxies)).sum(0, where=rows.valid[:, None]), axis_name
+    )
     partners = jnp.where(rows.valid, sizes.sum() - sizes[rows.labels], 0)
     return average(local, partners, rows, axis_name)
 

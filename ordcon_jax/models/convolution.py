@@ -5,10 +5,15 @@ forward convolutions and matmuls. Other platforms get XLA's own.
 """
 
 import functools
+import math
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
+_LAYOUT = ("NHWC", "HWIO", "NHWC")
+_LARGE_MAP = 16  # above this, copies of shifted maps no longer fit in the cache
 _SMALL_MAP = 4  # up to here the kernel is the larger array, and rearranging it costs most
 
 
@@ -24,7 +29,7 @@ def xla_convolve(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
         kernel,
         (stride, stride),
         ((margin, margin), (margin, margin)),
-        dimension_numbers=("NHWC", "HWIO", "NHWC"),
+        dimension_numbers=_LAYOUT,
     )
 
 
@@ -43,33 +48,74 @@ def _backward(
     stride: int, inputs: tuple[jax.Array, jax.Array], gradient: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
     x, kernel = inputs
-    size, _, channels, outputs = kernel.shape
-    if stride > 1 or size == 1 or x.shape[1] <= _SMALL_MAP:
-        _, pull_back = jax.vjp(functools.partial(_by_matmul, stride=stride), x, kernel)
-        return pull_back(gradient)
-    of_x = xla_convolve(gradient, kernel[::-1, ::-1].swapaxes(2, 3), 1)
-    # Shifting x along rows and the gradient along columns copies 6 maps, where patches copy 9.
-    rows = jnp.concatenate(_shifted(x, size, 1, axis=1), -1)
-    columns = jnp.concatenate(_shifted(gradient, size, 1, axis=2)[::-1], -1)
-    of_kernel = rows.reshape(-1, size * channels).T @ columns.reshape(-1, size * outputs)
-    return of_x, of_kernel.reshape(size, channels, size, outputs).swapaxes(1, 2)
+    return (
+        _input_gradient(gradient, kernel, stride, x.shape),
+        _kernel_gradient(gradient, x, len(kernel), stride),
+    )
 
 
 _cpu_convolve.defvjp(_forward, _backward)
 
 
-def _by_matmul(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
-    size, outputs = len(kernel), kernel.shape[-1]
-    rows = _shifted(x, size, stride, axis=1)
-    patches = jnp.concatenate([tap for row in rows for tap in _shifted(row, size, stride, 2)], -1)
-    product = patches.reshape(-1, patches.shape[-1]) @ kernel.reshape(-1, outputs)
-    return product.reshape(*patches.shape[:-1], outputs)
+def _input_gradient(
+    gradient: jax.Array, kernel: jax.Array, stride: int, shape: tuple[int, ...]
+) -> jax.Array:
+    size, _, channels, outputs = kernel.shape
+    if stride == 1 and size > 1 and shape[1] > _SMALL_MAP:
+        return xla_convolve(gradient, kernel[::-1, ::-1].swapaxes(2, 3), 1)
+    per_tap = gradient.reshape(-1, outputs) @ kernel.reshape(-1, outputs).T
+    per_tap = per_tap.reshape(*gradient.shape[:3], size, size, channels)
+
+    def spread(row: int, column: int) -> jax.Array:
+        """Put what one tap received back on the pixels that it read."""
+        padding = [(0, 0, 0)] * 4
+        for axis, tap in ((1, row), (2, column)):
+            before, covered = tap - size // 2, (gradient.shape[axis] - 1) * stride + 1
+            padding[axis] = (before, shape[axis] - before - covered, stride - 1)
+        return jax.lax.pad(per_tap[:, :, :, row, column], jnp.zeros((), gradient.dtype), padding)
+
+    return functools.reduce(jnp.add, (spread(*tap) for tap in np.ndindex(size, size)))
 
 
-def _shifted(x: jax.Array, size: int, stride: int, axis: int) -> list[jax.Array]:
-    """What each of a kernel's taps along one axis sees."""
-    padding = [(size // 2,) * 2 if other == axis else (0, 0) for other in range(x.ndim)]
-    padded = jnp.pad(x, padding)
-    return [
-        jax.lax.slice_in_dim(padded, tap, tap + x.shape[axis], stride, axis) for tap in range(size)
-    ]
+def _kernel_gradient(gradient: jax.Array, x: jax.Array, size: int, stride: int) -> jax.Array:
+    channels, outputs = x.shape[-1], gradient.shape[-1]
+    if size > 1 and x.shape[1] > _LARGE_MAP:
+        return _kernel_gradient_by_convolution(gradient, x, size, stride)
+    taps = range(-(size // 2), size // 2 + 1)
+    if stride == 1 and size > 1 and x.shape[1] > _SMALL_MAP:
+        # Shifting x along rows and the gradient along columns copies 6 maps, where patches copy 9.
+        product = _patches(x, taps, [0], 1).T @ _patches(gradient, [0], taps[::-1], 1)
+        return product.reshape(size, channels, size, outputs).swapaxes(1, 2)
+    product = _patches(x, taps, taps, stride).T @ gradient.reshape(-1, outputs)
+    return product.reshape(size, size, channels, outputs)
+
+
+def _kernel_gradient_by_convolution(
+    gradient: jax.Array, x: jax.Array, size: int, stride: int
+) -> jax.Array:
+    """A forward convolution, in which x's channels are the images and its images the channels."""
+    images, height, width, channels = x.shape
+    # XLA's matmul transposes faster than its transpose does.
+    by_channel = jnp.eye(channels, dtype=x.dtype) @ x.transpose(1, 2, 0, 3).reshape(-1, channels).T
+    return jax.lax.conv_general_dilated(
+        by_channel.reshape(channels, height, width, images),
+        gradient.transpose(1, 2, 0, 3),
+        (1, 1),
+        [(size // 2, size // 2 - (side - 1) % stride) for side in (height, width)],
+        rhs_dilation=(stride, stride),
+        dimension_numbers=_LAYOUT,
+    ).transpose(1, 2, 0, 3)
+
+
+def _patches(x: jax.Array, down: Sequence[int], across: Sequence[int], stride: int) -> jax.Array:
+    """A row for each output pixel, holding the channels at each offset from it."""
+    rows = math.prod(x[:, ::stride, ::stride].shape[:3])
+    return _with_offsets(_with_offsets(x, across, stride, 2), down, stride, 1).reshape(rows, -1)
+
+
+def _with_offsets(x: jax.Array, offsets: Sequence[int], stride: int, axis: int) -> jax.Array:
+    margin = max(offsets)
+    padded = jnp.pad(x, [(margin, margin) if other == axis else (0, 0) for other in range(4)])
+    starts = (margin + offset for offset in offsets)
+    shifted = [jax.lax.slice_in_dim(padded, at, at + x.shape[axis], stride, axis) for at in starts]
+    return jnp.concatenate(shifted, -1)

@@ -96,7 +96,9 @@ class Encoder(nn.Module):
         """
         takes_images = self.architecture.takes_images
         pooled = self.trunk(normalise(inputs), rows) if takes_images else self.trunk(inputs)
-        features = {"age": self.age(pooled if reversal is None else gradient_reversal(pooled, reversal))}
+        features = {
+            "age": self.age(pooled if reversal is None else gradient_reversal(pooled, reversal))
+        }
         if self.architecture.identity_width:
             features["identity"] = self.identity(pooled)
         return features

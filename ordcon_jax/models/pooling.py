@@ -22,7 +22,7 @@ def xla_max_pool(x: jax.Array) -> jax.Array:
 
 @jax.custom_vjp
 def _cpu_max_pool(x: jax.Array) -> jax.Array:
-    return _forward(x)[0]
+    return xla_max_pool(x)  # outside training, so exports hold nothing CPU-specific
 
 
 def _forward(x: jax.Array) -> tuple[jax.Array, jax.Array]:

@@ -67,7 +67,9 @@ class ConvNorm(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array, rows: jax.Array | None) -> jax.Array:
         outputs, size, stride = self.layer
-        kernel = self.param("kernel", nn.initializers.he_normal(), (size, size, x.shape[-1], outputs))
+        kernel = self.param(
+            "kernel", nn.initializers.he_normal(), (size, size, x.shape[-1], outputs)
+        )
         x = convolve(x, kernel.astype(x.dtype), stride)
         return BatchNorm(self.axis_name, self.initial_scale, name="norm")(x, rows)
 

@@ -1,7 +1,5 @@
 """Age estimation: contrastive pre-training, then L1 fine-tuning (section III-C)."""
 
-import functools
-
 import jax
 import numpy as np
 
@@ -10,9 +8,7 @@ from ordcon_jax.inference.intervals import calibrate_intervals
 from ordcon_jax.inference.model import Model
 from ordcon_jax.models.network import Variables
 from ordcon_jax.models.readout import Readout
-from ordcon_jax.training.loop import Stage
-from ordcon_jax.training.objectives import OBJECTIVES, Objective
-from ordcon_jax.training.optimizers import finetuning_optimizer, pretraining_optimizer
+from ordcon_jax.training.objectives import OBJECTIVES
 from ordcon_jax.training.readouts import (
     best_readout,
     head_readout,
@@ -20,35 +16,20 @@ from ordcon_jax.training.readouts import (
     prototype_readouts,
 )
 from ordcon_jax.training.steps import Batch, Metrics
-from ordcon_jax.training.task import FINETUNE, PRETRAIN, Task, part, with_part
+from ordcon_jax.training.task import PRETRAIN, Task, part, with_part
 
 
 class AgeTask(Task):
-    def stages(self) -> list[Stage]:
-        config = self.config
-        steps, size = self.length(PRETRAIN)
-        pretrain = Stage(
-            PRETRAIN,
-            steps,
-            pretraining_optimizer(config, steps, size),
-            functools.partial(self._loss, PRETRAIN, self.objective),
-            functools.partial(self.shuffled, PRETRAIN, size),
-            validate=self._validate,
-            validations=config.validations,
-        )
-        steps, size = self.length(FINETUNE)
-        objective = self.objective if self.objective.head else OBJECTIVES["l1"]
-        finetune = Stage(
-            FINETUNE,
-            steps,
-            finetuning_optimizer(config, steps),
-            functools.partial(self._loss, FINETUNE, objective),
-            functools.partial(self.shuffled, FINETUNE, size),
-            begin=self._begin_finetuning,
-            validate=self._validate,
-            validations=config.validations,
-        )
-        return [pretrain, finetune]
+    def loss(
+        self, stage: str, variables: Variables, batch: Batch, step: jax.Array
+    ) -> tuple[Metrics, Variables]:
+        keeps_own = stage == PRETRAIN or self.objective.head
+        rows, changed = self.forward(variables, batch, stage, step)
+        objective = self.objective if keeps_own else OBJECTIVES["l1"]
+        return {"loss": self.age_loss(objective, variables, rows)}, changed
+
+    def batch(self, stage: str, step: int) -> Batch:
+        return self.shuffled(stage, step)
 
     def finish(self, variables: Variables, framing: Framing) -> Model:
         readouts, features = self._readouts(variables)
@@ -63,13 +44,7 @@ class AgeTask(Task):
         encoder = part(variables, "encoder")
         return Model(self.architecture, encoder, framing, details, readout, intervals)
 
-    def _loss(
-        self, stage: str, objective: Objective, variables: Variables, batch: Batch, step: jax.Array
-    ) -> tuple[Metrics, Variables]:
-        rows, changed = self.forward(variables, batch, stage, step)
-        return {"loss": self.age_loss(objective, variables, rows)}, changed
-
-    def _begin_finetuning(self, variables: Variables) -> Variables:
+    def begin_finetuning(self, variables: Variables) -> Variables:
         if self.objective.head:
             return variables
         rows = self.data.train[self.fitting]
@@ -84,7 +59,7 @@ class AgeTask(Task):
         ages = self.data.ages[self.data.train[self.fitting]]
         return least_squares_head(features, ages, self.label_values)
 
-    def _validate(self, variables: Variables) -> dict[str, float]:
+    def validate(self, variables: Variables) -> dict[str, float]:
         errors = {f"mae_{name}": fit[1] for name, fit in self._readouts(variables)[0].items()}
         return errors | {"error": min(errors.values())}
 

@@ -1,6 +1,7 @@
 """Which rows a step sees, and where they lie. Both are pure functions of seed and step."""
 
 import functools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax
@@ -29,6 +30,20 @@ def shuffled_batch(count: int, batch_size: int, stream: tuple[int, ...], step: i
     """Distinct numbers below `count`. Each epoch is a new shuffle, less its odd remainder."""
     epoch, batch = divmod(step, count // batch_size)
     return _shuffle(count, (*stream, epoch))[batch * batch_size : (batch + 1) * batch_size]
+
+
+def people_batch(
+    members: Sequence[np.ndarray], batch_size: int, each: int, stream: tuple[int, ...], step: int
+) -> np.ndarray:
+    """Up to `each` rows of one random person after another, and no row twice.
+
+    `members` holds each person's rows. If the people run out, they all give more.
+    """
+    rng = np.random.default_rng((*stream, step))
+    people = [members[person] for person in rng.permutation(len(members))[:batch_size]]
+    rows = np.concatenate([rng.permutation(own) for own in people])
+    turns = np.concatenate([np.arange(len(own)) // each for own in people])
+    return rows[np.argsort(turns, kind="stable")[:batch_size]]
 
 
 @functools.lru_cache(maxsize=2)

@@ -63,7 +63,9 @@ class Checkpoints:
         try:
             with _quiet():
                 saved = self._manager.restore(step, args=parts)
-            return saved["arrays"] if _checksum(saved["arrays"]) == saved["check"]["crc32"] else None
+            return (
+                saved["arrays"] if _checksum(saved["arrays"]) == saved["check"]["crc32"] else None
+            )
         except (FileNotFoundError, ValueError, KeyError, TypeError):
             return None
 

@@ -103,6 +103,28 @@ class Config:
     validations: int = 1
     """Validations in each stage. The best one gives the model."""
 
+    photos_per_person: int = 4
+    """Identity: how many of a person's photos a batch holds."""
+    views: Literal["none", "real", "generator", "folder"] = "none"
+    """Identity: where each face's views in the other age groups come from."""
+    views_from: str | None = None
+    """Identity: the folder of aged faces, or a finished `ordcon synthesize` run. Without one, a
+    generator is trained inside this run."""
+    generator_steps: int = 1500
+    """Identity: how long a generator is trained inside this run."""
+    view_groups: Literal["all", "one"] = "all"
+    """Identity: a view in every other age group, or in a random one as in CACon."""
+    age_weight: float = 1.0
+    """Identity: the weight of the age loss beside the identity loss."""
+    identity_temperature: float = 0.1
+    """Identity: the multi-positive loss's temperature."""
+    reversal_start: float | None = 0.5
+    """Identity: the share of pre-training after which the age gradient is reversed. None: never."""
+    reversal_gamma: float = 10.0
+    """Identity: how quickly the reversal reaches full strength."""
+    false_accept_rate: float = 0.01
+    """Identity: the rate at which the threshold accepts validation people's impostor pairs."""
+
     crop_jitter: float = 0.15
     """How far a view's size and position vary, as a share of the crop."""
     colour_jitter: float = 0.4
@@ -121,9 +143,9 @@ class Config:
     tensorboard: bool = False
     """Also write TensorBoard logs."""
 
-    def __post_init__(self) -> None:
-        for field in dataclasses.fields(self):
-            _check_field(field, getattr(self, field.name))
+    def check(self) -> None:
+        """Raise `InputError` unless every setting is in range and fits the others."""
+        check_ranges(self)
         for stage in ("pretrain", "finetune"):
             steps, epochs = getattr(self, f"{stage}_steps"), getattr(self, f"{stage}_epochs")
             if (steps is None) == (epochs is None):
@@ -132,6 +154,14 @@ class Config:
             raise InputError(f"{self.backbone} has no ImageNet weights: use --weights random")
         if self.objective == "simclr" and self.augmentations != 2:
             raise InputError("simclr compares two views of an image: use --augmentations 2")
+        if self.task == "age" and self.views != "none":
+            raise InputError("--views belongs to --task identity: drop one of them")
+        if self.views == "folder" and not self.views_from:
+            raise InputError("--views folder needs the folder: give it with --views-from")
+        if self.views in ("none", "real") and self.views_from:
+            raise InputError("--views-from needs its kind: add --views folder or --views generator")
+        if self.views in ("generator", "folder") and self.backbone == "embeddings":
+            raise InputError("aged images cannot go through your own backbone: use --views real")
 
     @property
     def frozen(self) -> bool:
@@ -150,15 +180,23 @@ _MAY_BE_ZERO = (
     *("fold", "seed", "adapter_width", "proxy_weight", "weight_decay", "warmup_fraction"),
     *("pretrain_steps", "pretrain_epochs", "finetune_steps", "finetune_epochs"),
     *("crop_jitter", "colour_jitter", "grey_probability", "checkpoint_seconds"),
+    *("age_weight", "reversal_start"),
 )
 _BELOW = {
     "seed": 2**31,
     "validation_fraction": 1,
     "warmup_fraction": 1,
+    "reversal_start": 1,
+    "false_accept_rate": 1,
     "crop_jitter": 1,
     "colour_jitter": 1,
     "grey_probability": 1,
 }
+
+
+def check_ranges(config: Any) -> None:
+    for field in dataclasses.fields(config):
+        _check_field(field, getattr(config, field.name))
 
 
 def _check_field(field: dataclasses.Field[Any], value: Any) -> None:

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, Protocol
 
@@ -21,7 +21,18 @@ from ordcon_jax.training.checkpoints import Checkpoints
 from ordcon_jax.training.metrics_log import MetricsLog
 from ordcon_jax.training.run import Run
 from ordcon_jax.training.signals import Stopped, stop_requests
-from ordcon_jax.training.steps import Batch, Loss, Metrics, State, keep_freed_memory, make_step
+from ordcon_jax.training.steps import (
+    Batch,
+    Loss,
+    Metrics,
+    State,
+    Step,
+    keep_freed_memory,
+    make_step,
+    replicate,
+)
+
+_MOST_COMPILED = 8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,6 +44,7 @@ class Stage:
         begin: Adjusts the variables that the stage starts from: the best so far.
         validate: Metrics on validation data, with an "error" of which the lowest is best.
             Without it the last variables count as the best.
+        program: Stages with equal values of it compute the same step, and are compiled once.
     """
 
     name: str
@@ -40,9 +52,10 @@ class Stage:
     optimizer: optax.GradientTransformation
     loss: Loss
     batch: Callable[[int], Batch]
-    begin: Callable[[Variables], Variables] = lambda variables: variables
+    begin: Callable[[Variables], Variables] | None = None
     validate: Callable[[Variables], dict[str, float]] | None = None
     validations: int = 1
+    program: Hashable = None
 
 
 class Operations(Protocol):
@@ -77,13 +90,31 @@ def run_stages(
         for stage in stages:
             done = max(resumed - first, 0)
             if done < stage.steps:
-                variables = saved["variables"] if done else stage.begin(loop.best["variables"])
-                state = {"variables": variables, "optimizer": stage.optimizer.init(variables["params"])}
+                variables = saved["variables"] if done else loop.best["variables"]
+                if stage.begin and not done:
+                    variables = stage.begin(variables)
+                state = {
+                    "variables": variables,
+                    "optimizer": stage.optimizer.init(variables["params"]),
+                }
                 if done:
                     state = serialization.from_state_dict(state, saved)
                 loop.run(stage, state, first, done)
             first += stage.steps
     return Outcome(loop.best["variables"], int(loop.best["step"]), resumed)
+
+
+_compiled: dict[Hashable, Step] = {}
+
+
+def _step_for(stage: Stage) -> Step:
+    """Compiling takes longer than a whole fold on a frozen backbone."""
+    step = _compiled.pop(stage.program, None) or make_step(stage.loss, stage.optimizer)
+    if stage.program is not None:
+        _compiled[stage.program] = step
+    if len(_compiled) > _MOST_COMPILED:
+        del _compiled[next(iter(_compiled))]
+    return step
 
 
 def _snapshot(variables: Variables, step: int, error: float) -> dict[str, Any]:
@@ -106,8 +137,8 @@ class _Loop:
 
     def run(self, stage: Stage, state: State, first: int, done: int) -> None:
         """Take the stage from `done` steps to its end; `first` steps came before it."""
-        take_step = make_step(stage.loss, stage.optimizer)
-        state = _on_host(state)
+        take_step = _step_for(stage)
+        state = replicate(_on_host(state))
         validations = set(np.ceil(np.linspace(0, stage.steps, stage.validations + 1)[1:]).tolist())
         alone = jax.process_count() == 1
         unread: list[Metrics] = []

@@ -45,5 +45,7 @@ def _open_board(run: Run, resumed_from: int) -> Any:
     try:
         from tensorboardX import SummaryWriter
     except ImportError:
-        raise InputError("--tensorboard needs ordcon-jax's [tensorboard] extra: install it") from None
+        raise InputError(
+            "--tensorboard needs ordcon-jax's [tensorboard] extra: install it"
+        ) from None
     return SummaryWriter(str(run.folder / "tensorboard"), purge_step=resumed_from + 1)

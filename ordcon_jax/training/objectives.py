@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
-import numpy as np
 
 from ordcon_jax import losses
 from ordcon_jax.losses.conventions import IDENTITY_TEMPERATURE, TEMPERATURE
@@ -24,7 +23,7 @@ class AgeBatch(NamedTuple):
     labels: jax.Array
     images: jax.Array
     proxies: jax.Array
-    label_values: np.ndarray
+    label_values: jax.Array
     config: Config
     temperature: float
     scope: dict[str, Any]  # `where` and `axis_name`
@@ -79,8 +78,8 @@ def _l1(batch: AgeBatch) -> jax.Array:
     return losses.l1_loss(batch.scores[:, 0], targets, **batch.scope)
 
 
-def middle_age(label_values: np.ndarray) -> float:
-    return float(np.median(label_values))
+def middle_age(label_values: Any) -> Any:
+    return label_values[len(label_values) // 2]
 
 
 OBJECTIVES: dict[ObjectiveName, Objective] = {

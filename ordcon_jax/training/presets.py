@@ -15,9 +15,28 @@ _SMOKE = {
     "pretrain_steps": 20,
     "finetune_batch_size": 16,
     "finetune_steps": 5,
+    "generator_steps": 5,
 }
 
 _SMALL_TINY = {"image_size": 64, "pretrain_steps": 1500, "learning_rate": 0.004}
+
+_SMALL_FROZEN_AGE = {
+    "adapter_width": 256,
+    "batch_size": 128,
+    "pretrain_steps": 300,
+    "finetune_batch_size": 128,
+    "validations": 5,
+}
+
+_SMALL_FROZEN_IDENTITY = {
+    "batch_size": 256,
+    "photos_per_person": 8,
+    "pretrain_steps": 100,
+    "learning_rate": 0.001,
+    "finetune_batch_size": 128,
+    "finetune_steps": 20,
+    "validations": 5,
+}
 
 _PAPER = {
     # Section IV-B3.
@@ -37,6 +56,14 @@ _PAPER = {
     "chunk_size": 32,
 }
 
+_PAPER_IDENTITY = {
+    "pretrain_epochs": 1000,
+    "views": "generator",
+    "generator_steps": 50_000,
+    "augmentations": 1,
+    "chunk_size": 8,
+}
+
 
 def make_config(preset: PresetName = "small", **overrides: Any) -> Config:
     """A preset, with any of `Config`'s fields replaced.
@@ -48,14 +75,23 @@ def make_config(preset: PresetName = "small", **overrides: Any) -> Config:
     backbone = (layers[0] | overrides).get("backbone", Config.backbone)
     if backbone == "tiny" or backbone in FROZEN_BACKBONES:
         layers.append({"weights": "random"})
+    identity = overrides.get("task") == "identity"
+    if identity:
+        layers.append({"age_group_years": 6})
+    if preset == "paper" and identity:
+        layers.append(_PAPER_IDENTITY)
     if preset == "small" and backbone == "tiny":
         layers.append(_SMALL_TINY)
+    if preset == "small" and backbone in FROZEN_BACKBONES:
+        layers.append(_SMALL_FROZEN_IDENTITY if identity else _SMALL_FROZEN_AGE)
     if overrides.get("objective") == "simclr":
         layers.append({"augmentations": 2})
     fields: dict[str, Any] = {}
     for layer in (*layers, overrides):
         fields |= _other_unit_cleared(layer) | layer
-    return Config(**fields)
+    config = Config(**fields)
+    config.check()
+    return config
 
 
 def _other_unit_cleared(layer: dict[str, Any]) -> dict[str, None]:

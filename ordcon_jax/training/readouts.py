@@ -41,7 +41,10 @@ def head_readout(head: dict[str, Any], kind: HeadKind, label_values: np.ndarray)
     dense, constants = head["params"]["dense"], head["constants"]["standardise"]
     kernel, bias = dense["kernel"] / constants["scale"], dense["bias"][None, :]
     if kind == "linear":
-        kernel, bias = kernel * YEARS_PER_UNIT, bias * YEARS_PER_UNIT + middle_age(label_values)
+        kernel, bias = (
+            kernel * YEARS_PER_UNIT,
+            bias * YEARS_PER_UNIT + float(middle_age(label_values)),
+        )
     return Readout(kind, constants["centre"], kernel, bias, label_values.astype(np.float32))
 
 

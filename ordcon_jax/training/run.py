@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import jax
+from etils import epath
 
 from age_datasets import InputError
 from age_datasets.files import PARTIAL_SUFFIX, as_path, read_versioned, write_json, write_whole
@@ -28,6 +29,7 @@ class Run:
         self.split_file = self.folder / "split.json"
         self.metrics_file = self.folder / "metrics.jsonl"
         self.result_file = self.folder / "result.json"
+        self.scores_file = self.folder / "scores.npz"
         self.checkpoints = self.folder / "checkpoints"
         self.model = self.folder / MODEL_FOLDER
 
@@ -61,8 +63,26 @@ class Run:
                 write_json(self.record_file, record)
 
             hosts.on_leader(claim)
-            self._check_shared()
-            yield
+            try:
+                self._check_shared()
+                yield
+            except InputError:
+                if hosts.is_leader():
+                    self._withdraw()
+                raise
+
+    def _withdraw(self) -> None:
+        """A run that failed before it saved anything must not block the corrected command."""
+        preliminary = (self.split_file, self.metrics_file, self.record_file)
+        names = {path.name for path in self.folder.iterdir()} - {path.name for path in preliminary}
+        saved = self.checkpoints.exists() and any(self.checkpoints.iterdir())
+        folds = [self.folder / name for name in names - {LOCK_FILE, "checkpoints", "tensorboard"}]
+        if saved or not all(map(_is_vacant, folds)):
+            return
+        for path in (*folds, self.checkpoints, self.folder / "tensorboard"):
+            path.rmtree(missing_ok=True)
+        for path in preliminary:
+            path.unlink(missing_ok=True)
 
     def _refuse_other_contents(self, record: dict[str, Any]) -> None:
         if self.record_file.exists():
@@ -71,13 +91,7 @@ class Run:
                     f"{self.folder} holds another run ({'; '.join(differences)}): "
                     "repeat its command to resume it, or choose another --out"
                 )
-        elif self.folder.exists() and (
-            not self.folder.is_dir()
-            or any(
-                path.name not in (LOCK_FILE, "") and not path.name.endswith(PARTIAL_SUFFIX)
-                for path in self.folder.iterdir()
-            )
-        ):
+        elif self.folder.exists() and not _is_vacant(self.folder):
             raise InputError(f"{self.folder} exists and is not a run: choose a new or empty --out")
 
     def _check_shared(self) -> None:
@@ -94,6 +108,14 @@ class Run:
             )
         finally:
             hosts.on_leader(probe.unlink)
+
+
+def _is_vacant(folder: epath.Path) -> bool:
+    """A folder with nothing in it but a lock or an abandoned write."""
+    return folder.is_dir() and all(
+        path.name == LOCK_FILE or (path.name.startswith(".") and path.name.endswith(PARTIAL_SUFFIX))
+        for path in folder.iterdir()
+    )
 
 
 def _differences(saved: dict[str, Any], wanted: dict[str, Any]) -> list[str]:

@@ -20,11 +20,10 @@ State = dict[str, Any]  # "variables" and "optimizer"
 # (variables, one device's batch, step within the stage) -> the whole batch's metrics, with "loss",
 # and the collections that changed
 Loss = Callable[[Variables, Batch, jax.Array], tuple[Metrics, Variables]]
+Step = Callable[[State, Batch, np.int32], tuple[State, Metrics]]
 
 
-def make_step(
-    loss: Loss, optimizer: optax.GradientTransformation
-) -> Callable[[State, Batch, np.int32], tuple[State, Metrics]]:
+def make_step(loss: Loss, optimizer: optax.GradientTransformation) -> Step:
     def step(state: State, batch: Batch, number: jax.Array) -> tuple[State, Metrics]:
         variables = state["variables"]
 
@@ -42,6 +41,12 @@ def make_step(
         return {"variables": variables, "optimizer": optimizer_state}, metrics
 
     return jax.pmap(step, AXIS, in_axes=(None, 0, None), out_axes=None, donate_argnums=0)
+
+
+def replicate(state: State) -> State:
+    """Place the state as a step returns it; otherwise the second step would compile again."""
+    mesh = jax.sharding.Mesh(jax.local_devices(), (AXIS,))
+    return jax.device_put(state, jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec()))
 
 
 def embed_in_chunks(

@@ -2,8 +2,9 @@
 
 import abc
 import dataclasses
+import functools
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -24,12 +25,13 @@ from ordcon_jax.training.config import Config
 from ordcon_jax.training.data import TrainingData
 from ordcon_jax.training.loop import Stage
 from ordcon_jax.training.objectives import OBJECTIVES, AgeBatch, Objective
+from ordcon_jax.training.optimizers import finetuning_optimizer, pretraining_optimizer
 from ordcon_jax.training.readouts import standardisation
-from ordcon_jax.training.steps import AXIS, Batch, embed_in_chunks
+from ordcon_jax.training.steps import AXIS, Batch, Metrics, embed_in_chunks
 
 PRETRAIN, FINETUNE = "pretrain", "finetune"
 
-_STREAMS = {PRETRAIN: 1, FINETUNE: 2}
+STREAMS = {PRETRAIN: 1, FINETUNE: 2}
 _PROXY_SPREAD = 0.1  # the losses ignore scale, so small proxies are quick to move
 _MOST_FITTING_ROWS = 20_000
 
@@ -43,17 +45,23 @@ def with_part(variables: Variables, name: str, values: Variables) -> Variables:
     return variables | {kind: variables.get(kind, {}) | {name: values[kind]} for kind in values}
 
 
+class Length(NamedTuple):
+    steps: int
+    batch_size: int
+
+
 class Task(abc.ABC):
     """A config and its data, as stages for the loop and, afterwards, as a model."""
 
     def __init__(self, config: Config, data: TrainingData) -> None:
+        config.check()
         self.config, self.data = config, data
         self.objective = OBJECTIVES[config.objective]
         self.labels, self.label_values = index_labels(
             data.ages[data.train], width=config.age_group_years
         )
-        if len(self.label_values) < 2:
-            raise InputError("the training images all have one age or age group: add other ages")
+        if len(self.label_values) < 2 and config.task == "age":
+            raise InputError("the training images all have one age: add other ages")
         self.architecture = Architecture(
             config.backbone,
             input_size=data.inputs.shape[1] if config.frozen else config.image_size,
@@ -66,21 +74,58 @@ class Task(abc.ABC):
         self.encoder = Encoder(self.architecture, AXIS, jnp.dtype(dtype))
         classes = len(self.label_values)
         outputs = {"expectation": classes, "ranks": classes - 1}
-        self.age_head = Head(outputs.get(self.objective.head or "", 1))
+        self.heads = {"age_head": Head(outputs.get(self.objective.head or "", 1))}
+        self.lengths = {stage: self._length(stage) for stage in (PRETRAIN, FINETUNE)}
         order = np.random.default_rng(config.seed).permutation(len(data.train))
         # Places in `data.train` to which readouts and heads are fitted.
         self.fitting = np.sort(order[:_MOST_FITTING_ROWS])
 
     @abc.abstractmethod
-    def stages(self) -> list[Stage]: ...
+    def loss(
+        self, stage: str, variables: Variables, batch: Batch, step: jax.Array
+    ) -> tuple[Metrics, Variables]:
+        """Must depend on the data only through its arguments: folds share the compiled step."""
+
+    @abc.abstractmethod
+    def batch(self, stage: str, step: int) -> Batch: ...
+
+    @abc.abstractmethod
+    def begin_finetuning(self, variables: Variables) -> Variables: ...
+
+    @abc.abstractmethod
+    def validate(self, variables: Variables) -> dict[str, float]: ...
 
     @abc.abstractmethod
     def finish(self, variables: Variables, framing: Framing) -> Model:
         """The model for these variables, calibrated on the validation rows."""
 
+    def stages(self) -> list[Stage]:
+        config = self.config
+        optimizers = {
+            PRETRAIN: pretraining_optimizer(config, *self.lengths[PRETRAIN]),
+            FINETUNE: finetuning_optimizer(config, self.lengths[FINETUNE].steps),
+        }
+        shapes = (self.architecture, *self.heads.values())
+        return [
+            Stage(
+                stage,
+                length.steps,
+                optimizers[stage],
+                functools.partial(self.loss, stage),
+                functools.partial(self.batch, stage),
+                begin=self.begin_finetuning if stage == FINETUNE else None,
+                validate=self.validate,
+                validations=config.validations,
+                program=(stage, length, shapes, dataclasses.replace(config, fold=0)),
+            )
+            for stage, length in self.lengths.items()
+        ]
+
     def initialise(self) -> Variables:
         config = self.config
-        variables = jax.device_get(jax.jit(self._random_variables)(jax.random.key(config.seed)))
+        shapes = (self.architecture, len(self.label_values), tuple(self.heads.items()))
+        variables = jax.device_get(_random_variables(config.seed, *shapes))
+        variables["constants"]["label_values"] = self.label_values.astype(np.float32)
         encoder = part(variables, "encoder")
         if config.init_from:
             encoder = self._inherit(encoder, config.init_from)
@@ -91,16 +136,6 @@ class Task(abc.ABC):
             constants = standardisation(embeddings, math.sqrt(embeddings.shape[1]))
             encoder["constants"]["trunk"]["standardise"] = constants
         return with_part(variables, "encoder", encoder)
-
-    def _random_variables(self, key: jax.Array) -> Variables:
-        plan = self.architecture
-        encoder_key, proxy_key = jax.random.split(key)
-        shape = (plan.input_size, plan.input_size, 3) if plan.takes_images else (plan.input_size,)
-        proxies = jax.random.normal(proxy_key, (len(self.label_values), plan.age_width))
-        head = dict(self.age_head.init(key, jnp.zeros((1, plan.age_width))))
-        encoder = dict(self.encoder.init(encoder_key, jnp.zeros((1, *shape))))
-        variables = {"params": {"proxies": _PROXY_SPREAD * proxies}}
-        return with_part(with_part(variables, "encoder", encoder), "age_head", head)
 
     def _inherit(self, encoder: Variables, source: str) -> Variables:
         """Proxies and heads depend on the ages and people at hand, so they start afresh."""
@@ -116,18 +151,17 @@ class Task(abc.ABC):
             encoder = with_part(encoder, name, part(parent.variables, name))
         return encoder
 
-    def length(self, stage: str) -> tuple[int, int]:
-        """A stage's steps and batch size."""
+    def _length(self, stage: str) -> Length:
         config, images = self.config, len(self.data.train)
         wanted = config.batch_size if stage == PRETRAIN else config.finetune_batch_size
         if wanted > images and hosts.is_leader():
             say(f"The {stage} batch is capped at the {images} training images, from {wanted}")
         size = min(wanted, images)
         steps, epochs = getattr(config, f"{stage}_steps"), getattr(config, f"{stage}_epochs")
-        return (math.ceil(epochs * images / size) if steps is None else steps), size
+        return Length(math.ceil(epochs * images / size) if steps is None else steps, size)
 
-    def shuffled(self, stage: str, size: int, step: int) -> Batch:
-        stream = (self.config.seed, _STREAMS[stage])
+    def shuffled(self, stage: str, step: int) -> Batch:
+        stream, size = (self.config.seed, STREAMS[stage]), self.lengths[stage].batch_size
         return self.batch_of(shuffled_batch(len(self.data.train), size, stream, step))
 
     def batch_of(self, chosen: np.ndarray) -> Batch:
@@ -162,7 +196,7 @@ class Task(abc.ABC):
         config = self.config
         repeats = config.augmentations if stage == PRETRAIN else 1
         trains = not (stage == FINETUNE and config.freeze_trunk)
-        key = jax.random.fold_in(jax.random.key(config.seed), _STREAMS[stage])
+        key = jax.random.fold_in(jax.random.key(config.seed), STREAMS[stage])
         key = jax.random.fold_in(key, step)
         encoder = part(variables, "encoder")
         encoder = encoder if trains else jax.lax.stop_gradient(encoder)
@@ -187,7 +221,7 @@ class Task(abc.ABC):
     def age_loss(
         self, objective: Objective, variables: Variables, rows: dict[str, jax.Array]
     ) -> jax.Array:
-        scores: Any = self.age_head.apply(part(variables, "age_head"), rows["age"])
+        scores: Any = self.heads["age_head"].apply(part(variables, "age_head"), rows["age"])
         batch = AgeBatch(
             features=rows["age"],
             scores=scores,
@@ -195,7 +229,7 @@ class Task(abc.ABC):
             labels=rows["labels"],
             images=rows["place"],
             proxies=variables["params"]["proxies"],
-            label_values=self.label_values,
+            label_values=variables["constants"]["label_values"],
             config=self.config,
             temperature=self.config.temperature or objective.temperature,
             scope={"where": rows["real"], "axis_name": AXIS},
@@ -207,6 +241,20 @@ class Task(abc.ABC):
         return hosts.map_rows(
             lambda own: encode(self.architecture, encoder, self.data.inputs, own), rows
         )
+
+
+@functools.partial(jax.jit, static_argnums=(1, 2, 3))
+def _random_variables(
+    seed: int, plan: Architecture, proxies: int, heads: tuple[tuple[str, Head], ...]
+) -> Variables:
+    encoder_key, proxy_key = jax.random.split(jax.random.key(seed))
+    shape = (plan.input_size, plan.input_size, 3) if plan.takes_images else (plan.input_size,)
+    encoder = dict(Encoder(plan).init(encoder_key, jnp.zeros((1, *shape))))
+    points = _PROXY_SPREAD * jax.random.normal(proxy_key, (proxies, plan.age_width))
+    variables = with_part({"params": {"proxies": points}}, "encoder", encoder)
+    for name, head in heads:
+        variables = with_part(variables, name, dict(head.init(proxy_key, points)))
+    return variables
 
 
 def _one_row_per_view(chunk: Batch, repeats: int) -> dict[str, jax.Array]:

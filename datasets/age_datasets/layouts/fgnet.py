@@ -22,7 +22,9 @@ def list_fgnet(root: Path, photos: list[str], files: list[str]) -> list[Listed]:
             try:
                 entry = entry._replace(eyes=read_pupils(path))
             except InputError:
-                entry = Skipped(entry.file, f"{path.name} is not UTF-8 text with 68 points in {{ }}")
+                entry = Skipped(
+                    entry.file, f"{path.name} is not UTF-8 text with 68 points in {{ }}"
+                )
         listed.append(entry)
     return listed
 

@@ -36,7 +36,9 @@ def list_table(path: Path, table: Table) -> list[Listed]:
         except InputError as error:
             listed.append(Skipped(file, f"line {line}: {error}"))
             continue
-        person, gender, ethnicity = (_label(row, name) for name in ("person", "gender", "ethnicity"))
+        person, gender, ethnicity = (
+            _label(row, name) for name in ("person", "gender", "ethnicity")
+        )
         entry = Entry(
             file,
             locate(file),

@@ -72,8 +72,10 @@ class Protocol:
                 return KFOLD_FOLDS, lambda k: self._hold_out(fold == k)
             case "lopo":
                 faces.require_people()
-                people = np.unique(faces.people)
-                return len(people), lambda k: self._hold_out(faces.people == people[k])
+                people, everyone = np.unique(faces.people), np.arange(len(faces))
+                return len(people), lambda k: dataclasses.replace(
+                    self._hold_out(faces.people == people[k]), gallery=everyone
+                )
             case "loio":
                 return len(faces), self._hold_out_image
             case "all":

@@ -1,0 +1,105 @@
+"""IFP under a protocol, beside nearest neighbour and chance on the same galleries."""
+
+from collections import Counter
+from typing import Any
+
+import joblib
+import numpy as np
+
+from age_datasets import Faces
+from age_datasets.progress import track
+from age_datasets.protocols import Protocol, Split
+from age_datasets.recognition import cmc, rank_accuracy, standings, verification
+from ifp.distances import Metric
+from ifp.ensemble import Ensemble
+from ifp.pairing import Galleries, nearest_neighbour_scores
+from ifp.selection import fit_ensemble
+from ifp.settings import Settings
+
+
+def evaluate(faces: Faces, settings: Settings, protocol: Protocol) -> dict[str, Any]:
+    """Train without the held-out people, then rank their images against all individuals."""
+    features = settings.extract(faces)
+    regions, metric = settings.geometry(features)
+    table = pair_table(faces, features, regions, metric, settings.seed)
+    whole_face = table if regions == 1 else pair_table(faces, features, 1, metric, settings.seed)
+    owners = owners_of(faces)
+    _, neighbour = _rank(nearest_neighbour_scores(whole_face), owners)
+    return {
+        "dataset": faces.dataset,
+        "synthetic": faces.synthetic,
+        "protocol": protocol.name,
+        "features": settings.features,
+        "metric": metric,
+        "skipped": len(faces.skipped),
+        **score_table(table, owners, settings, protocol),
+        "nearest_neighbour_rank1": rank_accuracy(neighbour),
+        "nearest_neighbour_cmc": cmc(neighbour),
+    }
+
+
+def owners_of(faces: Faces) -> np.ndarray:
+    faces.require_people()
+    return np.unique(faces.people, return_inverse=True)[1]
+
+
+def pair_table(
+    faces: Faces, features: np.ndarray, regions: int, metric: Metric, seed: int
+) -> np.ndarray:
+    """Every image against every individual. A pair is the same in every fold, so this runs once."""
+    keys = faces.digests.tolist()
+    return Galleries(features, owners_of(faces), keys, regions, metric, seed).pair(features, keys)
+
+
+def fit_on(rows: np.ndarray, table: np.ndarray, owners: np.ndarray, settings: Settings) -> Ensemble:
+    """Only these rows' people appear in the training pairs, as probes or as galleries."""
+    people, own = np.unique(owners[rows], return_inverse=True)
+    choices = (settings.statistics, settings.gamma)
+    return fit_ensemble(table[np.ix_(rows, people)], own, *choices, seed=settings.seed)
+
+
+def score_table(
+    table: np.ndarray, owners: np.ndarray, settings: Settings, protocol: Protocol
+) -> dict[str, Any]:
+    """Scores pooled over the folds, which between them hold out every image once."""
+    margins, votes = np.empty(table.shape[:2]), np.empty(table.shape[:2], bool)
+    choices: Counter[str] = Counter()
+    jobs = (joblib.delayed(_fold)(table, owners, settings, split) for split in protocol)
+    folds = joblib.Parallel(n_jobs=-1, return_as="generator")(jobs)
+    for test, choice, outcome in track(folds, "IFP folds", len(protocol)):
+        margins[test], votes[test] = outcome
+        choices[choice] += 1
+
+    mates, standing = _rank(margins, owners)
+    rivals = np.isfinite(margins) & ~mates
+    matched = mates.any(-1)
+    true_positives, true_negatives = votes[mates].mean(), 1 - votes[rivals].mean()
+    return {
+        "images": int(matched.sum()),
+        "without_match": int((~matched).sum()),
+        "people": table.shape[1],
+        "pairs": int((mates | rivals).sum()),
+        "folds": len(protocol),
+        "rank1": rank_accuracy(standing),
+        "chance_rank1": float(np.mean(1 / (1 + rivals[matched].sum(-1)))),
+        "pair_accuracy": float(true_positives + true_negatives) / 2,
+        "tpr": float(true_positives),
+        "tnr": float(true_negatives),
+        **verification(margins[mates], margins[rivals]),
+        "cmc": cmc(standing),
+        "chosen": dict(choices.most_common()),
+    }
+
+
+def _fold(
+    table: np.ndarray, owners: np.ndarray, settings: Settings, split: Split
+) -> tuple[np.ndarray, str, tuple[np.ndarray, np.ndarray]]:
+    # IFP validates inside its training people itself.
+    svms = fit_on(np.union1d(split.train, split.validation), table, owners, settings)
+    return split.test, f"{svms.statistics}, gamma {svms.gamma:g}", svms.vote(table[split.test])
+
+
+def _rank(scores: np.ndarray, owners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    candidates = np.isfinite(scores)
+    mates = candidates & (owners[:, None] == np.arange(scores.shape[1]))
+    return mates, standings(scores, mates, candidates & ~mates)

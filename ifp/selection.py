@@ -1,0 +1,69 @@
+"""Fitting an ensemble, with its statistics and `gamma` chosen inside the training people."""
+
+import itertools
+
+import numpy as np
+
+from age_datasets import InputError
+from age_datasets.recognition import standings
+from ifp.ensemble import Ensemble, trainable
+
+# The first of each is taken where the people are too few to validate.
+STATISTICS = ("min-mean", "min", "min-mean-std", "paper")
+GAMMAS = (0.01, 0.001, 0.1)
+_MOST_VALIDATION_PROBES = 1500
+
+
+def fit_ensemble(
+    table: np.ndarray,
+    owners: np.ndarray,
+    statistics: str = "auto",
+    gamma: float | str = "auto",
+    cost: float = 1.0,
+    seed: int = 0,
+    n_jobs: int | None = None,
+) -> Ensemble:
+    """`table` pairs every training probe with every training individual."""
+    if statistics != "auto" and statistics not in STATISTICS:
+        raise InputError(f"statistics must be auto, {', '.join(STATISTICS)}; not {statistics}")
+    if gamma != "auto" and (isinstance(gamma, str) or not gamma > 0):
+        raise InputError(f"gamma must be auto or a positive number, not {gamma}")
+    usable = trainable(table, owners)
+    if not len(usable):
+        raise InputError("IFP needs two training people with two different photos each: add photos")
+    table, owners = table[usable], owners[usable]
+    names = STATISTICS if statistics == "auto" else (statistics,)
+    gammas = GAMMAS if gamma == "auto" else (float(gamma),)
+    choice = _choose(list(itertools.product(names, gammas)), table, owners, cost, seed)
+    return Ensemble.fit(table, owners, *choice, cost, n_jobs=n_jobs)
+
+
+def _choose(
+    candidates: list[tuple[str, float]],
+    table: np.ndarray,
+    owners: np.ndarray,
+    cost: float,
+    seed: int,
+) -> tuple[str, float]:
+    """By mean reciprocal rank. One SVM, fitted on half of the people, ranks the other half's probes
+    against everybody, and then the halves swap."""
+    rng = np.random.default_rng(seed)
+    people = rng.permutation(np.unique(owners))
+    if len(candidates) == 1 or len(people) < 4:
+        return candidates[0]
+    sample = rng.permutation(len(owners))[:_MOST_VALIDATION_PROBES]
+    scores = np.zeros(len(candidates))
+    for half in (np.sort(people[::2]), np.sort(people[1::2])):
+        inside = np.isin(owners[sample], half)
+        fitting, held = sample[inside], sample[~inside]
+        inner, inner_owners = table[fitting][:, half], np.searchsorted(half, owners[fitting])
+        usable = trainable(inner, inner_owners)
+        if not len(usable) or not len(held):
+            continue
+        one_set = [rng.integers(len(half), size=len(usable))]
+        mates = owners[held, None] == np.arange(table.shape[1])
+        for place, candidate in enumerate(candidates):
+            svm = Ensemble.fit(inner[usable], inner_owners[usable], *candidate, cost, one_set)
+            ahead, tied = standings(svm.margins(table[held]), mates, ~mates).T
+            scores[place] += (1 / (1 + ahead + tied / 2)).sum()
+    return candidates[int(scores.argmax())]

@@ -1,0 +1,47 @@
+"""The settings of `ordcon ifp`, and the features that they name."""
+
+import dataclasses
+from typing import Literal
+
+import numpy as np
+
+from age_datasets import Faces, InputError
+from age_datasets.descriptors import stored_descriptors
+from ifp.classifier import resolve
+from ifp.distances import Metric
+from ifp.features import DlibDescriptor, FaceLBP, RawPixels, RegionLBP
+from ifp.pairing import Statistics
+
+EXTRACTORS = {
+    "raw": RawPixels,
+    "lbp-face": FaceLBP,
+    "lbp-regions": RegionLBP,
+    "dlib": DlibDescriptor,
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    features: Literal["raw", "lbp-face", "lbp-regions", "dlib", "embeddings"] = "lbp-regions"
+    """The paper's three features, dlib's descriptor, or the embeddings of an .npz source."""
+    metric: Metric | Literal["auto"] = "auto"
+    """auto is the paper's Hamming distance for its features, and Euclidean for embeddings."""
+    statistics: Statistics | Literal["auto"] = "auto"
+    """Of the distances to one individual. paper is std * mean; auto lets validation choose."""
+    gamma: float | Literal["auto"] = "auto"
+    """Of the RBF kernel; auto lets validation choose."""
+    seed: int = 0
+    """Seeds the validation, and which images the galleries give up."""
+
+    def extract(self, faces: Faces) -> np.ndarray:
+        if faces.embeddings is not None and self.features == "embeddings":
+            return faces.embeddings
+        if faces.embeddings is not None or self.features == "embeddings":
+            raise InputError("--features embeddings goes with an .npz source, and only with one")
+        if self.features == "dlib":
+            return stored_descriptors(faces)
+        return EXTRACTORS[self.features]().transform(faces.images)
+
+    def geometry(self, features: np.ndarray) -> tuple[int, Metric]:
+        """The number of regions, and the metric."""
+        return resolve(features, "auto", self.metric)

@@ -1,0 +1,3 @@
+from ordcon_jax.cli import main
+
+raise SystemExit(main())

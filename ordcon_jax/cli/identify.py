@@ -1,0 +1,50 @@
+"""`ordcon identify`."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+
+from age_datasets import InputError
+from ordcon_jax.cli.matchers import open_matcher
+from ordcon_jax.cli.output import Result, show, table
+from ordcon_jax.cli.parsing import Aligned, Json, Positional, parse
+
+
+@dataclasses.dataclass(frozen=True)
+class Arguments:
+    model: Positional[str]
+    """An identity run or bundle, or a saved IFP model."""
+    photos: Positional[tuple[str, ...]]
+    """Photos, or folders of them."""
+    gallery: str
+    """The known people: a folder per person, an archive or a CSV."""
+    top: int = 5
+    """How many people to list for each photo."""
+    aligned: Aligned = False
+    json: Json = False
+
+
+def run(arguments: Sequence[str]) -> int:
+    args = parse(arguments, Arguments, "identify")
+    if not args.photos:
+        raise InputError("no photos were given: name them after the model")
+    matcher = open_matcher(args.model)
+    answers = matcher.identify(args.photos, args.gallery, top=args.top, aligned=args.aligned)
+    rows = [dataclasses.asdict(answer) for answer in answers]
+    show([{k: v for k, v in row.items() if v or k != "error"} for row in rows], args.json, _lines)
+    return int(all(answer.error for answer in answers))
+
+
+def _lines(answers: list[Result]) -> Iterator[str]:
+    for answer in answers:
+        yield f"{answer['file']}: {answer.get('error') or answer['person'] or 'nobody'}"
+        yield from table(
+            [
+                (
+                    "",
+                    match["person"],
+                    f"{match['score']:.3f}",
+                    "" if match["accepted"] else "below the threshold",
+                )
+                for match in answer["matches"]
+            ]
+        )

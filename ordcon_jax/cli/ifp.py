@@ -1,0 +1,63 @@
+"""`ordcon ifp`."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+import age_datasets
+from age_datasets import DataOptions, InputError
+from age_datasets.files import as_path
+from age_datasets.protocols import Protocol
+from ifp import FaceMatcher
+from ifp.evaluation import evaluate
+from ifp.settings import Settings
+from ordcon_jax.cli.output import Result, heading, percent, show, table
+from ordcon_jax.cli.parsing import Flattened, Json, parse
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Arguments:
+    data: str
+    """A folder, an archive, a CSV or an .npz of embeddings, with people."""
+    protocol: Literal["kfold", "lopo"] = "kfold"
+    """Five folds of people, or the paper's one fold per person."""
+    out: str | None = None
+    """Also train on all the data, and save a model for verify and identify to this new file."""
+    json: Json = False
+    method: Flattened[Settings]
+    reading: Flattened[DataOptions]
+
+
+def run(arguments: Sequence[str]) -> None:
+    args = parse(arguments, Arguments, "ifp")
+    if args.out and as_path(args.out).exists():
+        raise InputError(f"{args.out} already exists: choose another --out, or delete it")
+    faces = age_datasets.load(args.data, **vars(args.reading))
+    faces.require_people()
+    if args.out:
+        FaceMatcher.fit(faces, args.method).save(args.out)
+    result = evaluate(faces, args.method, Protocol(faces, args.protocol, seed=args.method.seed))
+    show(result, args.json, _lines)
+
+
+def _lines(result: Result) -> Iterator[str]:
+    yield heading(result)
+    yield f"{result['features']}, {result['metric']}: {result['pairs']:,} pairs of a face and an individual"
+    curves = {"IFP": result["cmc"], "Nearest neighbour": result["nearest_neighbour_cmc"]}
+    yield from table(
+        [
+            ("", "rank-1", "rank-5", "rank-10"),
+            *(
+                (name, *(percent(curve[rank - 1]) for rank in (1, 5, 10)))
+                for name, curve in curves.items()
+            ),
+            ("Chance", percent(result["chance_rank1"]), "", ""),
+        ]
+    )
+    rates = ", ".join(f"{key.upper()} {percent(result[key])}" for key in ("tpr", "tnr", "eer"))
+    yield f"Balanced pair accuracy {percent(result['pair_accuracy'])}: {rates}"
+    yield "Settings used: " + "; ".join(
+        f"{name} in {n} folds" for name, n in result["chosen"].items()
+    )
+    if result["without_match"]:
+        yield f"{result['without_match']:,} probes have no match in the gallery, and are not counted."

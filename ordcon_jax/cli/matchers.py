@@ -1,0 +1,15 @@
+"""Opening either kind of model that can tell people apart."""
+
+from typing import Any
+
+import ordcon_jax
+from age_datasets.files import as_path
+
+
+def open_matcher(path: str) -> Any:
+    """An OrdCon run or bundle is a folder, and a saved IFP model is a file."""
+    if as_path(path).exists() and not as_path(path).is_dir():
+        from ifp import FaceMatcher
+
+        return FaceMatcher.load(path)
+    return ordcon_jax.load(path)

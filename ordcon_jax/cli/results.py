@@ -1,0 +1,73 @@
+"""The scores of `train`, `eval` and `crossval`, for people."""
+
+from collections.abc import Iterator
+
+from ordcon_jax.cli.output import Result, heading, number, percent, table
+
+
+def result_lines(result: Result) -> Iterator[str]:
+    yield heading(result)
+    yield from {"age": _age, "identity": _identity, "pairs": _pairs}[result["task"]](result)
+    for name, mean in result.get("mean_over_folds", {}).items():
+        style = number if name.endswith("mae") else percent
+        spread = style(result["std_over_folds"].get(name))
+        yield f"{name}, mean over {len(result['folds'])} folds: {style(mean)} (std {spread})"
+    if any((overlap := result["overlap"]).values()):
+        yield (
+            f"Overlap: {overlap['person']:,} of these images show a person seen in training, "
+            f"and {overlap['image']:,} are copies of a training image."
+        )
+    if result.get("evaluated_on") == "validation":
+        yield "These images also chose and calibrated the model; test it on another set."
+    if result.get("note"):
+        yield f"Note: {result['note']}."
+
+
+def _age(result: Result) -> list[str]:
+    covered = f"{percent(result['coverage'])}, {result['interval_width']:.1f} years wide"
+    return table(
+        [
+            ("MAE", f"{result['mae']:.2f} years"),
+            ("MAE of the training median", f"{result['baseline_mae']:.2f} years"),
+            ("CS@5", percent(result["cs5"])),
+            ("Div", number(result["div"])),
+            ("Inside the 90% interval", covered),
+        ]
+    )
+
+
+def _identity(result: Result) -> Iterator[str]:
+    rows = [("", "rank-1", "10+ years apart", "EER", "age probe MAE")]
+    for name, figures in {"trained": result, **result["baselines"]}.items():
+        rates = (percent(figures[key]) for key in ("rank1", "rank1_gap10", "eer"))
+        rows.append((name, *rates, number(figures["age_probe_mae"])))  # type: ignore[arg-type]
+    yield from table(rows)
+    gaps = (
+        f"{gap['years']}+: {percent(gap['rank1'])} of {gap['probes']}"
+        for gap in result["by_age_gap"]
+    )
+    yield f"Rank-1 by years apart: {', '.join(gaps)}"
+    yield from _accept_rates(result)
+    yield f"At the threshold: TAR {percent(result['tar_at_threshold'])}, FAR {percent(result['far_at_threshold'])}"
+    yield f"Align: {number(result['align'])} on augmented views, {number(result['align_photos'])} on photos"
+    if result["without_match"]:
+        yield f"{result['without_match']:,} probes have no match in the gallery, and are not counted."
+    if megaface := result.get("megaface"):
+        yield (
+            f"MegaFace protocol: rank-1 {percent(megaface['rank1'])} of {megaface['pairs']:,} pairs "
+            f"against {megaface['distractors']:,} distractors; {megaface['skipped']:,} left out"
+        )
+
+
+def _pairs(result: Result) -> Iterator[str]:
+    yield (
+        f"Accuracy {percent(result['pair_accuracy'])} (std {percent(result['pair_accuracy_std'])}) on "
+        f"{result['pairs']:,} pairs; {result['missing_pairs']:,} more lack an image. "
+        f"EER {percent(result['eer'])}"
+    )
+    yield from _accept_rates(result)
+
+
+def _accept_rates(result: Result) -> Iterator[str]:
+    if rates := result["tar_at_far"]:
+        yield "TAR: " + ", ".join(f"{percent(tar)} at FAR {far}" for far, tar in rates.items())

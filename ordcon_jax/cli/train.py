@@ -1,0 +1,66 @@
+"""`ordcon train`, and the arguments that `ordcon crossval` shares with it."""
+
+import contextlib
+import dataclasses
+import os
+import sys
+from collections.abc import Iterator, Sequence
+
+from age_datasets import SYNTHETIC, DataOptions
+from ordcon_jax.cli.output import show
+from ordcon_jax.cli.parsing import Flattened, Json, given, parse
+from ordcon_jax.cli.results import result_lines
+from ordcon_jax.training.config import Config
+from ordcon_jax.training.launch import Cluster
+from ordcon_jax.training.presets import PresetName, make_config
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Arguments:
+    out: str
+    """The folder for the run, local or remote."""
+    data: str = SYNTHETIC
+    """A folder, an archive, a CSV or an .npz of embeddings. The default is the drawn faces, on
+    which the small preset trains the tiny backbone and downloads nothing."""
+    preset: PresetName = "small"
+    """smoke takes seconds, small takes minutes on a CPU, and paper is the paper's recipe. The
+    defaults shown below are those of small for age; a flag that you give overrides any preset."""
+    json: Json = False
+    reading: Flattened[DataOptions]
+    config: Flattened[Config]
+    cluster: Flattened[Cluster]
+
+    def resolve(self, arguments: Sequence[str]) -> Config:
+        overrides = given(arguments, self.config)
+        if self.data.lower().endswith(".npz"):
+            overrides.setdefault("backbone", "embeddings")
+        elif self.data == SYNTHETIC and self.preset == "small":
+            overrides.setdefault("backbone", "tiny")
+        return make_config(self.preset, **overrides)
+
+
+@contextlib.contextmanager
+def joined(cluster: Cluster) -> Iterator[None]:
+    """Join the other hosts. Their C++ libraries print on stdout, which is kept for the result."""
+    if cluster == Cluster():
+        yield
+        return
+    stdout = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        cluster.join()
+        yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(stdout, 1)
+
+
+def run(arguments: Sequence[str]) -> None:
+    args = parse(arguments, Arguments, "train")
+    config = args.resolve(arguments)
+    with joined(args.cluster):
+        from ordcon_jax.evaluation.data import Data
+        from ordcon_jax.evaluation.experiment import train
+
+        result = train(Data.open(args.data, args.reading), config, args.out)
+    show(result, args.json, result_lines)

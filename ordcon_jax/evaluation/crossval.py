@@ -1,0 +1,69 @@
+"""Every fold of a protocol."""
+
+import dataclasses
+import os
+from typing import Any
+
+import numpy as np
+
+from age_datasets.files import write_json
+from age_datasets.progress import progress_bar
+from ordcon_jax.evaluation import scoring
+from ordcon_jax.evaluation.data import Data
+from ordcon_jax.evaluation.experiment import train_split
+from ordcon_jax.training import hosts
+from ordcon_jax.training.config import Config
+from ordcon_jax.training.run import Run
+
+_PER_FOLD = {"age": ("mae", "baseline_mae", "cs5"), "identity": ("rank1", "rank1_gap10")}
+
+
+def cross_validate(data: Data, config: Config, out: str | os.PathLike[str]) -> dict[str, Any]:
+    """Train each fold into a run below `out`, passing over the finished ones.
+
+    The top-level figures pool all test images. `mean_over_folds`, which is what the paper prints,
+    weighs each fold alike, and `std_over_folds` is the spread.
+    """
+    config.check()
+    protocol, whole = data.protocol(config), Run(out)
+    measures = _PER_FOLD[config.task]
+    results, scores = [], []
+    with whole.claimed("crossval", config, data.record()):
+        with progress_bar("Folds", len(protocol), shown=hosts.is_leader()) as advance:
+            for fold, split in enumerate(protocol):
+                run = Run(whole.folder / f"fold-{fold}")
+                results.append(
+                    train_split(data, split, dataclasses.replace(config, fold=fold), run)
+                )
+                scores.append(scoring.read_scores(run.scores_file))
+                advance()
+        columns = {
+            name: [result[name] for result in results if result[name] is not None]
+            for name in measures
+        }
+        pooled = scoring.pool(scores)
+        summary = {
+            **scoring.describe(data.faces),
+            "protocol": config.protocol,
+            "evaluated_on": results[0]["evaluated_on"],
+            "note": results[0]["note"],
+            "overlap": {
+                kind: sum(r["overlap"][kind] for r in results) for kind in ("person", "image")
+            },
+            **scoring.summarise(pooled),
+            "mean_over_folds": {name: float(np.mean(v)) for name, v in columns.items() if v},
+            "std_over_folds": {
+                name: float(np.std(v, ddof=1)) for name, v in columns.items() if len(v) > 1
+            },
+            "folds": [
+                {name: result[name] for name in ("fold", "images", *measures, "resumed_from_step")}
+                for result in results
+            ],
+        }
+
+        def store() -> None:
+            scoring.write_scores(whole.scores_file, pooled)
+            write_json(whole.result_file, summary)
+
+        hosts.on_leader(store)
+    return summary

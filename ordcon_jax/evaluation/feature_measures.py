@@ -1,0 +1,63 @@
+"""Measures of identity features: Align, and how much age is left in them."""
+
+import functools
+
+import jax
+import numpy as np
+from sklearn.linear_model import RidgeCV
+from sklearn.model_selection import GroupKFold
+
+from ordcon_jax import losses
+from ordcon_jax.inference.model import Model
+from ordcon_jax.models.network import Architecture, Encoder, Variables
+from ordcon_jax.training.augmentation import augment
+from ordcon_jax.training.config import Config
+
+_BATCH = 16
+_MOST_ALIGN_IMAGES = 256
+_PROBE_FOLDS = 5
+_MOST_PROBE_IMAGES = 4000
+
+
+def align(model: Model, crops: np.ndarray, rows: np.ndarray) -> float:
+    """Eq. 23, on two views of each crop under the default augmentation."""
+    rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), _MOST_ALIGN_IMAGES), dtype=int)]
+    variables = jax.device_put(model.variables, jax.local_devices()[0])
+    batches = np.resize(rows, (-(-len(rows) // _BATCH), _BATCH))
+
+    def view(number: int) -> np.ndarray:
+        features = [
+            _augmented_features(
+                model.architecture, variables, np.asarray(crops[batch]), 2 * at + number
+            )
+            for at, batch in enumerate(batches)
+        ]
+        return np.concatenate(features)[: len(rows)]
+
+    return float(losses.alignment(view(0), view(1)))
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _augmented_features(
+    plan: Architecture, variables: Variables, crops: jax.Array, seed: int
+) -> jax.Array:
+    one_view = functools.partial(augment, config=Config(image_size=plan.input_size))
+    views = jax.vmap(one_view)(jax.random.split(jax.random.key(seed), len(crops)), crops)
+    return Encoder(plan).apply(variables, views)["identity"]  # type: ignore[call-overload]
+
+
+def age_probe_errors(features: np.ndarray, ages: np.ndarray, people: np.ndarray) -> np.ndarray:
+    """`[N, 2]` errors of ridge regression from features to age, and of the median, by
+    cross-validation over people. Empty where ages or people are too few."""
+    rows = np.flatnonzero(~np.isnan(ages))[:_MOST_PROBE_IMAGES]
+    if len(np.unique(people[rows])) < _PROBE_FOLDS:
+        return np.zeros((0, 2))
+    errors = []
+    for fitting, held in GroupKFold(_PROBE_FOLDS).split(rows, groups=people[rows]):
+        fitting, held = rows[fitting], rows[held]
+        ridge = RidgeCV(np.geomspace(1e-3, 1e3, 13)).fit(features[fitting], ages[fitting])
+        guesses = np.column_stack(
+            np.broadcast_arrays(ridge.predict(features[held]), np.median(ages[fitting]))
+        )
+        errors.append(np.abs(guesses - ages[held, None]))
+    return np.concatenate(errors)

@@ -1,0 +1,142 @@
+"""Training a generator on a fold, and measuring whether it moves age and keeps the person."""
+
+import os
+from collections.abc import Callable
+from typing import Any, Literal
+
+import numpy as np
+from sklearn.decomposition import PCA
+from sklearn.linear_model import RidgeCV
+
+from age_datasets import Faces, InputError
+from age_datasets.descriptors import describe
+from age_datasets.files import write_json, write_whole
+from age_datasets.progress import track
+from age_datasets.protocols import Split
+from age_datasets.recognition import Search, rank_accuracy
+from ordcon_jax.evaluation import scoring
+from ordcon_jax.evaluation.data import Data
+from ordcon_jax.evaluation.splits import split_fingerprint, write_split
+from ordcon_jax.evaluation.whitening import within_person_whitening
+from ordcon_jax.inference.model import backbone_inputs
+from ordcon_jax.synthesis.ageing import Ager
+from ordcon_jax.synthesis.config import GeneratorConfig
+from ordcon_jax.synthesis.task import GeneratorTask
+from ordcon_jax.training import hosts
+from ordcon_jax.training.data import TrainingData
+from ordcon_jax.training.loop import run_stages
+from ordcon_jax.training.run import Run
+
+Judge = Literal["pixels", "dlib"]
+
+_STRIPS = 6
+_TARGETS_JUDGED = 3
+_MOST_JUDGED = 300
+_MOST_JUDGE_TRAINING = 3000
+
+
+def synthesize(
+    data: Data, config: GeneratorConfig, out: str | os.PathLike[str], judge: Judge = "pixels"
+) -> dict[str, Any]:
+    """Train or resume a generator in `out`, and measure it on the validation people."""
+    config.check()
+    run, split = Run(out), data.protocol(config)[config.fold]
+    ager = train_generator(data, split, config, run)
+    result = scoring.describe(data.faces) | measure(ager, data.faces, split, judge)
+    hosts.on_leader(lambda: write_json(run.result_file, result))
+    return result
+
+
+def train_generator(data: Data, split: Split, config: GeneratorConfig, run: Run) -> Ager:
+    faces = data.faces
+    faces.require_ages()
+    faces.require_people()
+    if faces.embeddings is not None:
+        raise InputError("a generator needs images, and this source holds embeddings")
+    with run.claimed("synthesize", config, data.record(split=split_fingerprint(split))):
+        write_split(run, split, faces, split.train)
+        arrays = TrainingData(faces.images, faces.ages, faces.people, split.train, split.validation)
+        task = GeneratorTask(config, arrays)
+        params = run_stages(task.stages(), task.initialise, run, config).variables["params"]
+        ager = Ager(
+            params["generator"], config.width, config.image_size, tuple(task.group_ages.tolist())
+        )
+        by_age = split.validation[np.argsort(faces.ages[split.validation], kind="stable")]
+        shown = by_age[np.linspace(0, len(by_age) - 1, _STRIPS, dtype=int)]
+        picture = ager.strips(faces.images[shown], faces.ages[shown])
+
+        def store() -> None:
+            write_whole(run.folder / "ageing.png", picture)
+            ager.write(run.folder)
+
+        hosts.on_leader(store)
+        return ager
+
+
+def measure(ager: Ager, faces: Faces, split: Split, judge: Judge) -> dict[str, Any]:
+    """Age validation faces to random other groups, and ask judges that know only real faces.
+
+    `age_shift` is the slope of the judged change in age on the change asked for: 0 is no effect.
+    `real_age_shift` is that slope for real faces' true ages, which is what the judge can give.
+    """
+    rng = np.random.default_rng(0)
+    fitting = np.sort(rng.permutation(split.train)[:_MOST_JUDGE_TRAINING])
+    by_person = split.validation[np.argsort(faces.people[split.validation], kind="stable")]
+    rows = by_person[:_MOST_JUDGED]
+    embed, known, real = _judge(judge, faces, fitting, rows)
+    ages, groups = faces.ages[rows], np.array(ager.group_ages)
+    own = np.abs(ages[:, None] - groups).argmin(-1)
+    targets = groups[
+        (own[:, None] + rng.integers(1, len(groups), (len(rows), _TARGETS_JUDGED))) % len(groups)
+    ]
+    crops = [
+        ager(faces.images[row], ages[at], targets[at])
+        for at, row in enumerate(track(rows, "Ageing", len(rows)))
+    ]
+    aged = embed(np.concatenate(crops))
+
+    ridge = RidgeCV(np.geomspace(1e-3, 1e4, 15)).fit(known, faces.ages[fitting])
+    asked = (targets - groups[own, None]).ravel()
+    moved = ridge.predict(aged) - ridge.predict(real).repeat(_TARGETS_JUDGED)
+    centred = ages - ages.mean()
+    whiten = within_person_whitening(known, faces.people[fitting])
+
+    def rank1(embeddings: np.ndarray, probes: np.ndarray) -> float | None:
+        """Against the validation people's other real photos; the source photo is left out."""
+        return rank_accuracy(
+            Search(faces, probes, rows).run(whiten(embeddings), whiten(real), [0])["gap0"]
+        )
+
+    return {
+        "judge": judge,
+        "images": len(rows),
+        "age_shift": float(asked @ moved / (asked @ asked)),
+        "real_age_shift": float(centred @ ridge.predict(real) / (centred @ centred or 1)),
+        "rank1": rank1(aged, rows.repeat(_TARGETS_JUDGED)),
+        "real_rank1": rank1(real, rows),
+        "chance_rank1": 1 / len(np.unique(faces.people[rows])),
+    }
+
+
+def _judge(
+    judge: Judge, faces: Faces, fitting: np.ndarray, rows: np.ndarray
+) -> tuple[Callable[[np.ndarray], np.ndarray], np.ndarray, np.ndarray]:
+    """How to embed crops, and the embeddings of the fitting and the judged rows."""
+    if judge == "dlib":
+        stored = backbone_inputs("dlib", faces)
+        return lambda crops: describe(crops, faces.framing), stored[fitting], stored[rows]
+
+    def shrunk(crops: np.ndarray) -> np.ndarray:
+        side = crops.shape[1] // 4
+        return (
+            crops.reshape(-1, side, 4, side, 4, 3).mean((2, 4), np.float32).reshape(len(crops), -1)
+            / 255
+        )
+
+    pixels = shrunk(faces.images[fitting])
+    pca = PCA(min(100, len(fitting) - 1), random_state=0).fit(pixels)
+
+    def embed(crops: np.ndarray) -> np.ndarray:
+        return pca.transform(shrunk(crops))
+
+    return embed, pca.transform(pixels), embed(faces.images[rows])

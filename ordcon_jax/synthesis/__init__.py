@@ -1,0 +1,1 @@
+"""The age-conditional generator, and the other sources of aged views."""

@@ -1,0 +1,97 @@
+"""A trained generator in use, and its file."""
+
+import dataclasses
+import functools
+import hashlib
+import io
+import json
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import safetensors.numpy
+from etils import epath
+from flax import traverse_util
+from PIL import Image, ImageDraw
+
+from age_datasets import InputError
+from age_datasets.files import read_versioned, write_json, write_whole
+from ordcon_jax.models.pixels import resize
+from ordcon_jax.synthesis.networks import Generator
+
+GENERATOR_FORMAT = 1
+DESCRIPTION_FILE = "generator.json"
+_TENSORS_FILE = "generator.safetensors"
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Ager:
+    """Takes crops to other ages."""
+
+    params: dict[str, Any]
+    width: int
+    image_size: int
+    group_ages: tuple[float, ...]
+
+    def __call__(self, crop: np.ndarray, age: float, targets: np.ndarray) -> np.ndarray:
+        """One uint8 crop at each target age; ages are taken to their nearest group."""
+        groups = np.array(self.group_ages, np.float32)
+        nearest = np.abs(np.append(targets, age)[:, None] - groups[None, :]).argmin(-1)
+        shares = groups[nearest] / groups[-1]
+        return np.asarray(
+            _age(self.width, self.image_size, self.params, crop, shares[-1], shares[:-1])
+        )
+
+    @property
+    def fingerprint(self) -> str:
+        settings = json.dumps([self.image_size, self.group_ages]).encode()
+        weights = b"".join(np.asarray(leaf).tobytes() for leaf in jax.tree.leaves(self.params))
+        return hashlib.sha256(settings + weights).hexdigest()[:16]
+
+    def write(self, folder: epath.Path) -> None:
+        flat = traverse_util.flatten_dict(jax.tree.map(np.ascontiguousarray, self.params), sep="/")
+        write_whole(folder / _TENSORS_FILE, safetensors.numpy.save(flat))
+        settings = {name: value for name, value in vars(self).items() if name != "params"}
+        write_json(folder / DESCRIPTION_FILE, {"format_version": GENERATOR_FORMAT, **settings})
+
+    @classmethod
+    def read(cls, folder: epath.Path) -> "Ager":
+        if not (folder / DESCRIPTION_FILE).exists():
+            raise InputError(f"{folder} holds no finished generator: run ordcon synthesize first")
+        saved = read_versioned(folder / DESCRIPTION_FILE, GENERATOR_FORMAT)
+        flat = safetensors.numpy.load((folder / _TENSORS_FILE).read_bytes())
+        params = traverse_util.unflatten_dict(flat, sep="/")
+        return cls(params, saved["width"], saved["image_size"], tuple(saved["group_ages"]))
+
+    def strips(self, crops: np.ndarray, ages: np.ndarray) -> bytes:
+        """A PNG with a row per face: the original, then the face in each age group."""
+        targets, side = np.array(self.group_ages), crops.shape[1]
+        rows = [
+            np.hstack([crop, *self(crop, age, targets)])
+            for crop, age in zip(crops, ages, strict=True)
+        ]
+        picture = Image.fromarray(np.vstack(rows))
+        for row, age in enumerate(ages):
+            for column, label in enumerate([f"real, {age:g}", *(f"{t:.0f}" for t in targets)]):
+                corner = (column * side + 3, row * side + 1)
+                ImageDraw.Draw(picture).text(
+                    corner, label, font_size=14, stroke_width=1, stroke_fill=0
+                )
+        content = io.BytesIO()
+        picture.save(content, "PNG")
+        return content.getvalue()
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _age(
+    width: int, size: int, params: Any, crop: jax.Array, source: jax.Array, targets: jax.Array
+) -> jax.Array:
+    face = crop[None] / 127.5 - 1
+    small = jnp.repeat(resize(face, size), len(targets), axis=0)
+    change: Any = Generator(width).apply(
+        {"params": params}, small, jnp.full_like(targets, source), targets
+    )
+    return (
+        jnp.clip((face + resize(change, len(crop)) + 1) * 127.5, 0, 255).round().astype(jnp.uint8)
+    )

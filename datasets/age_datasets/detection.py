@@ -1,6 +1,7 @@
 """Finding faces and their eyes with dlib."""
 
 import functools
+import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -23,10 +24,35 @@ class Detection(NamedTuple):
     box: tuple[int, int, int, int]
 
 
+class _Attempt(NamedTuple):
+    """A padded, scaled and turned copy of the photo to search."""
+
+    scale: float
+    padding: float = 0.0
+    degrees: float = 0.0
+    equalised: bool = False
+
+    def pixels(self, photo: Image.Image) -> np.ndarray:
+        size = [max(1, round(side * self.scale)) for side in photo.size]
+        image = photo.resize((size[0], size[1]), Image.Resampling.BICUBIC)
+        image = ImageOps.equalize(image) if self.equalised else image
+        margin = (round(self.padding * min(size)),) * 2
+        padded = Image.fromarray(np.pad(np.asarray(image), (margin, margin, (0, 0)), mode="edge"))
+        # A fresh array is contiguous; dlib silently finds nothing in any other.
+        return np.array(padded.rotate(self.degrees, Image.Resampling.BICUBIC))
+
+    def in_photo(self, points: np.ndarray, pixels: np.ndarray, photo: Image.Image) -> np.ndarray:
+        """The copy and the photo share their centre."""
+        offsets = (points - (np.array(pixels.shape[1::-1]) - 1) / 2) @ [1, 1j]
+        offsets = offsets * np.exp(1j * np.radians(self.degrees)) / self.scale
+        return np.column_stack([offsets.real, offsets.imag]) + (np.array(photo.size) - 1) / 2
+
+
 def find_faces(photo: Image.Image, landmarks: str) -> list[Detection]:
     """Every face that the first successful attempt finds, the dominant one first."""
     detector, predictor = _models(landmarks)
-    for pixels, scale, margin in _attempts(photo):
+    for attempt in _attempts(max(photo.size)):
+        pixels = attempt.pixels(photo)
         boxes, scores, _ = detector.run(pixels, 0)
         ranked = sorted(
             zip(boxes, scores, strict=True), key=lambda found: -_dominance(*found, pixels.shape)
@@ -34,11 +60,12 @@ def find_faces(photo: Image.Image, landmarks: str) -> list[Detection]:
         faces = []
         for box, _ in ranked:
             points = np.array([(point.x, point.y) for point in predictor(pixels, box).parts()])
-            eyes = np.array([points[eye].mean(axis=0) for eye in _EYE_POINTS[landmarks]])
-            corners = np.array([[box.left(), box.top()], [box.right(), box.bottom()]])
-            corners = np.clip((corners - margin) / scale, 0, photo.size).round().astype(int)
-            eyes = (eyes - margin + 0.5) / scale - 0.5
-            faces.append(Detection(eyes, tuple(corners.ravel().tolist())))
+            eyes = [points[eye].mean(axis=0) for eye in _EYE_POINTS[landmarks]]
+            centre = (box.center().x, box.center().y)
+            located = attempt.in_photo(np.array([*eyes, centre]), pixels, photo)
+            corners = located[2] + np.array([[-0.5], [0.5]]) * box.width() / attempt.scale
+            corners = np.clip(corners, 0, photo.size).round().astype(int)
+            faces.append(Detection(located[:2], tuple(corners.ravel().tolist())))
         if faces:
             return faces
     raise InputError("no face found")
@@ -50,24 +77,17 @@ def _models(landmarks: str) -> tuple[Any, Any]:
     return dlib.get_frontal_face_detector(), dlib.shape_predictor(model_path(landmarks))
 
 
-def _attempts(photo: Image.Image) -> Iterator[tuple[np.ndarray, float, int]]:
-    """Pixels to search, with their scale and padding, from the cheapest attempt up."""
-    side = max(photo.size)
+def _attempts(side: int) -> Iterator[_Attempt]:
+    """From the likeliest to the least likely."""
     first = min(1.0, _FIRST_SIDE / side)
-
-    def attempt(image: Image.Image, scale: float, padding: float) -> tuple[np.ndarray, float, int]:
-        size = (max(1, round(image.width * scale)), max(1, round(image.height * scale)))
-        margin = round(padding * min(size))
-        pixels = np.asarray(image.resize(size, Image.Resampling.BICUBIC))
-        # np.pad returns a contiguous array; dlib silently finds nothing in any other.
-        return np.pad(pixels, ((margin,) * 2, (margin,) * 2, (0, 0)), mode="edge"), scale, margin
-
-    yield attempt(photo, first, 0)
-    yield attempt(photo, first, 0.25)  # a face that fills the image
-    yield attempt(photo, 2 * first, 0.1)  # a small face
-    yield attempt(ImageOps.equalize(photo), 0.7 * first, 0.25)  # a faded or grainy print
+    yield _Attempt(first)
+    yield _Attempt(first, padding=0.25)  # a face that fills the image
+    yield _Attempt(2 * first, padding=0.1)  # a small face
+    yield _Attempt(0.7 * first, padding=0.25, equalised=True)  # a faded or grainy print
     if side > 2 * _FIRST_SIDE:
-        yield attempt(photo, _LARGEST_SIDE / side, 0)  # a small face in a large photo
+        yield _Attempt(_LARGEST_SIDE / side)  # a small face in a large photo
+    for degrees, shrink in itertools.product((15, -15, 30, -30, 45, -45), (1, 0.6)):
+        yield _Attempt(shrink * first, padding=0.25, degrees=degrees)  # a tilted head
 
 
 def _dominance(box: Any, score: float, shape: tuple[int, ...]) -> float:

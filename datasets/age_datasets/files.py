@@ -2,7 +2,9 @@
 
 import json
 import os
+import shutil
 import uuid
+from collections.abc import Iterable
 from typing import Any
 
 from etils import epath
@@ -14,7 +16,21 @@ PARTIAL_SUFFIX = ".partial"
 
 def as_path(location: str | os.PathLike[str]) -> epath.Path:
     path = epath.Path(location)
-    return path if is_remote(path) else path.expanduser().resolve()
+    if not is_remote(path):
+        return path.expanduser().resolve()
+    import fsspec
+
+    # Hosts and trainers watch each other's files, and a cached listing would hide them.
+    scheme = os.fspath(path).partition("://")[0]
+    for protocol in ("gs", "gcs") if scheme == "gs" else (scheme,):
+        fsspec.config.conf.setdefault(protocol, {})["use_listings_cache"] = False
+    try:
+        path.exists()
+    except (ImportError, NotImplementedError) as error:
+        raise InputError(
+            f"cannot reach {location} ({error}): gs:// needs gcsfs, s3:// s3fs"
+        ) from None
+    return path
 
 
 def is_remote(path: str | os.PathLike[str]) -> bool:
@@ -35,6 +51,14 @@ def write_whole(path: epath.Path, content: bytes) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def copy_files(names: Iterable[str], source: epath.Path, target: epath.Path) -> None:
+    """Copy in the order given, so that the last file can mark the copy as whole."""
+    for name in names:
+        (target / name).parent.mkdir(parents=True, exist_ok=True)
+        with (source / name).open("rb") as reader, (target / name).open("wb") as writer:
+            shutil.copyfileobj(reader, writer, 2**24)
 
 
 def write_json(path: epath.Path, value: Any, indent: int | None = 1) -> None:

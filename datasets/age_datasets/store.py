@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import shutil
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ from etils import epath
 from age_datasets.arrays import INDEX_FILE, PIXELS_FILE, read_arrays
 from age_datasets.embeddings import read_embeddings
 from age_datasets.faces import Faces
-from age_datasets.files import as_path, is_remote
+from age_datasets.files import as_path, copy_files, is_remote
 from age_datasets.options import SYNTHETIC, DataOptions
 from age_datasets.sources import Source
 
@@ -46,7 +45,8 @@ def prepare(source: str | os.PathLike[str], options: DataOptions) -> str:
         builder.download_and_prepare()
         if is_remote(root):
             built = epath.Path(builder.data_dir)
-            _copy([path.name for path in built.iterdir()], built, folder)
+            others = [path.name for path in built.iterdir() if path.name != INDEX_FILE]
+            copy_files([*others, INDEX_FILE], built, folder)
     return str(folder)
 
 
@@ -60,7 +60,7 @@ def open_prepared(location: str) -> Faces:
     local.mkdir(parents=True, exist_ok=True)
     with filelock.FileLock(local / ".lock"):
         if not (local / ".whole").exists():
-            _copy([PIXELS_FILE, INDEX_FILE], epath.Path(location), epath.Path(local))
+            copy_files([PIXELS_FILE, INDEX_FILE], as_path(location), epath.Path(local))
             (local / ".whole").touch()
     return read_arrays(local)
 
@@ -71,11 +71,3 @@ def _holds_embeddings(source: str | os.PathLike[str]) -> bool:
 
 def _cache() -> Path:
     return platformdirs.user_cache_path("ordcon-jax") / "store"
-
-
-def _copy(names: list[str], source: epath.Path, target: epath.Path) -> None:
-    """The index goes last, since it marks a store as whole."""
-    target.mkdir(parents=True, exist_ok=True)
-    for name in sorted(names, key=lambda name: name == INDEX_FILE):
-        with (source / name).open("rb") as reader, (target / name).open("wb") as writer:
-            shutil.copyfileobj(reader, writer, 2**24)

@@ -31,7 +31,7 @@ def _random_colours(key: jax.Array, image: jax.Array, config: Config) -> jax.Arr
     factors_key, grey_key = jax.random.split(key)
     changes = config.colour_jitter * jax.random.uniform(factors_key, (4,), minval=-1)
     brightness, contrast, saturation = 1 + changes[:3]
-    saturation *= ~jax.random.bernoulli(grey_key, config.grey_probability)
+    saturation *= jax.random.uniform(grey_key) >= config.grey_probability
     image = jnp.clip(dm_pix.adjust_contrast(image * brightness, contrast), 0, 1)
     image = dm_pix.adjust_hue(image, changes[3] / 10)
     # Towards luminance, as a grey photo has it; HSV's saturation goes to the brightest channel.

@@ -75,10 +75,12 @@ class Config:
     """Images in a pre-training batch, over all devices."""
     augmentations: int = 1
     """Augmented views of each image in a pre-training batch."""
-    pretrain_steps: int | None = 600
+    pretrain_steps: int | None = None
     """The length of pre-training. Give this or the epochs."""
-    pretrain_epochs: float | None = None
+    pretrain_epochs: float | None = 25
     """The length of pre-training, in passes over the training images."""
+    pretrain_step_limit: int | None = 2400
+    """Keeps the preset short on a large set. Giving the steps or the epochs lifts it."""
     optimizer: Literal["adamw", "lars"] = "adamw"
     """The pre-training optimiser."""
     learning_rate: float | None = None
@@ -90,7 +92,7 @@ class Config:
 
     finetune_batch_size: int = 48
     """Images in a fine-tuning batch, over all devices."""
-    finetune_steps: int | None = 60
+    finetune_steps: int | None = 30
     """The length of fine-tuning. Give this or the epochs."""
     finetune_epochs: float | None = None
     """The length of fine-tuning, in passes over the training images."""

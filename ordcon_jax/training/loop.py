@@ -17,7 +17,7 @@ from age_datasets import InputError
 from age_datasets.progress import progress_bar, say
 from ordcon_jax.models.network import Variables
 from ordcon_jax.training import hosts
-from ordcon_jax.training.checkpoints import Checkpoints
+from ordcon_jax.training.checkpoints import Checkpoints, open_checkpoints
 from ordcon_jax.training.metrics_log import MetricsLog
 from ordcon_jax.training.run import Run
 from ordcon_jax.training.signals import Stopped, stop_requests
@@ -78,7 +78,7 @@ def run_stages(
 ) -> Outcome:
     """Train through the stages, from the run's last checkpoint if it has one."""
     keep_freed_memory()
-    checkpoints = Checkpoints(run.checkpoints)
+    checkpoints = open_checkpoints(run.checkpoints)
     resumed, saved = checkpoints.restore() or (0, {})
     if resumed:
         say(f"Resuming from step {resumed}")

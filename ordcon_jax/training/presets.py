@@ -6,6 +6,11 @@ from ordcon_jax.training.config import FROZEN_BACKBONES, Config
 
 PresetName = Literal["smoke", "small", "paper"]
 
+_LENGTHS = (
+    ("pretrain_steps", "pretrain_epochs", "pretrain_step_limit"),
+    ("finetune_steps", "finetune_epochs"),
+)
+
 _SMOKE = {
     "backbone": "tiny",
     "weights": "random",
@@ -88,17 +93,16 @@ def make_config(preset: PresetName = "small", **overrides: Any) -> Config:
         layers.append({"augmentations": 2})
     fields: dict[str, Any] = {}
     for layer in (*layers, overrides):
-        fields |= _other_unit_cleared(layer) | layer
+        fields |= _displaced_lengths(layer) | layer
     config = Config(**fields)
     config.check()
     return config
 
 
-def _other_unit_cleared(layer: dict[str, Any]) -> dict[str, None]:
-    """A length given in epochs replaces one given in steps, and the other way round."""
-    return {
-        f"{stage}_{other}": None
-        for stage in ("pretrain", "finetune")
-        for unit, other in (("steps", "epochs"), ("epochs", "steps"))
-        if layer.get(f"{stage}_{unit}") is not None
-    }
+def _displaced_lengths(layer: dict[str, Any]) -> dict[str, None]:
+    """A stage's length replaces any earlier one, in whichever unit that was given."""
+    cleared: dict[str, None] = {}
+    for names in _LENGTHS:
+        if any(layer.get(name) is not None for name in names[:2]):
+            cleared |= dict.fromkeys(names)
+    return cleared

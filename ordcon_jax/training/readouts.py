@@ -57,7 +57,7 @@ def prototype_readouts(features: np.ndarray, ages: np.ndarray, people: np.ndarra
     means = np.stack([features[rows].mean(0) for rows in groups]) - centre
     directions = means / np.maximum(np.linalg.norm(means, axis=1, keepdims=True), 1e-12)
     group_ages = np.float32([ages[rows].mean() for rows in groups])
-    bias = np.zeros((1, len(groups)), np.float32)
+    bias = np.log([[len(rows) for rows in groups]], dtype=np.float32)  # common ages are likelier
     return [
         Readout("prototypes", centre, sharpness * directions.T, bias, group_ages)
         for sharpness in _SHARPNESSES

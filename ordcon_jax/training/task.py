@@ -158,7 +158,9 @@ class Task(abc.ABC):
             say(f"The {stage} batch is capped at the {images} training images, from {wanted}")
         size = min(wanted, images)
         steps, epochs = getattr(config, f"{stage}_steps"), getattr(config, f"{stage}_epochs")
-        return Length(math.ceil(epochs * images / size) if steps is None else steps, size)
+        steps = math.ceil(epochs * images / size) if steps is None else steps
+        limit = config.pretrain_step_limit if stage == PRETRAIN else None
+        return Length(min(steps, limit or steps), size)
 
     def shuffled(self, stage: str, step: int) -> Batch:
         stream, size = (self.config.seed, STREAMS[stage]), self.lengths[stage].batch_size

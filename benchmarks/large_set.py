@@ -1,0 +1,58 @@
+"""Peak memory and reopening time for replicas of MORPH II, at a tenth of its size and in full.
+
+python benchmarks/large_set.py [68|5|none]
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from age_datasets.drawing import draw_face
+
+
+def write_replica(folder: Path, images: int) -> None:
+    (folder / "Album2").mkdir(parents=True)
+    rows = ["id_num,picture_num,dob,doa,race,gender,facial_hair,age,age_diff,glasses,photo"]
+    drawn: list[Path] = []
+    for row in range(images):
+        person, picture, age = 100_000 + row // 4, row % 4, 16 + row % 50
+        photo = folder / f"Album2/{person}_{picture}M{age}.JPG"
+        if row < 50:
+            draw_face(person, age).photo.save(photo)
+            drawn.append(photo)
+        else:
+            shutil.copyfile(drawn[row % 50], photo)
+        rows.append(f"{person},{picture},,,W,M,,{age},,,Album2/{photo.name}")
+    (folder / "morph_2008_nonCommercial.csv").write_text("\n".join(rows))
+
+
+def prepare(folder: Path, landmarks: str) -> tuple[float, float]:
+    """Seconds, and the peak megabytes of the largest process."""
+    start = time.perf_counter()
+    command = [sys.executable, "-m", "ordcon_jax", "data", str(folder), f"--landmarks={landmarks}"]
+    _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
+    if status:
+        sys.exit("The preparation failed")
+    return time.perf_counter() - start, usage.ru_maxrss * 1024 / 10**6
+
+
+def main(landmarks: str = "68") -> None:
+    for images in (5_500, 55_000):
+        with tempfile.TemporaryDirectory() as scratch:
+            os.environ["TFDS_DATA_DIR"] = str(Path(scratch, "store"))
+            write_replica(Path(scratch, "morph"), images)
+            (seconds, peak), (again, _) = (
+                prepare(Path(scratch, "morph"), landmarks) for _ in range(2)
+            )
+        print(
+            f"{images} images ({images * 128 * 128 * 3 / 10**6:.0f} MB of crops): {seconds:.0f} s, peak {peak:.0f} MB; reopened in {again:.1f} s",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

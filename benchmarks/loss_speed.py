@@ -1,0 +1,161 @@
+"""Each loss, value and gradient, beside a matmul, its direct form and its fastest peer.
+
+python benchmarks/loss_speed.py [LOSS ...]
+"""
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import torch
+from pytorch_metric_learning import losses as pml
+
+from ordcon_jax import losses
+from timing import race
+
+WIDTH, PROXIES = 2048, 101
+LARGE, MEDIUM, SMALL, HUGE = 4096, 512, 128, 32768
+
+Loss = Callable[[Any, Any, Any], Any]  # features, labels, proxies
+
+
+def of(module: Any, name: str, proxies: bool) -> Loss:
+    loss = getattr(module, name)
+    return loss if proxies else lambda z, y, c: loss(z, y)
+
+
+def on_logits(name: str, outputs: int = PROXIES) -> Loss:
+    return lambda z, y, c: getattr(losses, name)(z @ c[:outputs].T, y)
+
+
+def pair_ids(rows: int) -> np.ndarray:
+    return np.tile(np.arange(rows // 2), 2)
+
+
+WITH_PROXIES = (
+    "ordcon_loss",
+    "order_loss",
+    "geometric_order_loss",
+    "proxy_loss",
+    "soft_proxy_loss",
+)
+WITH_DIRECT = (*WITH_PROXIES, "multi_positive_loss", "rank_n_contrast_loss")
+OURS: dict[str, Loss] = {
+    **{name: of(losses, name, name in WITH_PROXIES) for name in (*WITH_DIRECT, "supcon_loss")},
+    "simclr_loss": lambda z, y, c: losses.simclr_loss(*jnp.split(z, 2)),
+    "mean_variance_loss": on_logits("mean_variance_loss"),
+    "dldl_loss": on_logits("dldl_loss"),
+    "ordinal_regression_loss": on_logits("ordinal_regression_loss", PROXIES - 1),
+    "l1_loss": lambda z, y, c: losses.l1_loss(z @ c[0], y),
+}
+
+
+def arrays(rows: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    rng = np.random.default_rng(0)
+    z, c = (rng.standard_normal((count, WIDTH), np.float32) for count in (rows, PROXIES))
+    return z, rng.integers(PROXIES, size=rows, dtype=np.int32), c
+
+
+def compiled(loss: Loss, rows: int) -> Any:
+    shapes = [((rows, WIDTH), jnp.float32), ((rows,), jnp.int32), ((PROXIES, WIDTH), jnp.float32)]
+    step = jax.jit(jax.value_and_grad(loss, (0, 2)))
+    return step.lower(*(jax.ShapeDtypeStruct(*shape) for shape in shapes)).compile()
+
+
+def in_jax(program: Any, rows: int) -> Callable[[], object]:
+    inputs = jax.device_put(arrays(rows))
+    return lambda: jax.block_until_ready(program(*inputs))
+
+
+def in_torch(loss: Any, rows: int, paired: bool = False) -> Callable[[], object]:
+    device = "cuda" if jax.default_backend() == "gpu" else "cpu"
+    z, y, _ = arrays(rows)
+    features = torch.tensor(z, device=device, requires_grad=True)
+    labels = torch.tensor(pair_ids(rows) if paired else y, device=device).long()
+    loss = loss.to(device)
+    return lambda: torch.autograd.grad(loss(features, labels), [features, *loss.parameters()])[0][
+        0, 0
+    ].item()
+
+
+def in_optax(loss: Loss, rows: int) -> Callable[[], object]:
+    return in_jax(compiled(loss, rows), rows)
+
+
+PEERS: dict[str, dict[str, Callable[[], Callable[[], object]]]] = {
+    "supcon_loss": {"PML SupConLoss": lambda: in_torch(pml.SupConLoss(0.1), LARGE)},
+    "multi_positive_loss": {"PML SupConLoss": lambda: in_torch(pml.SupConLoss(0.1), LARGE)},
+    "simclr_loss": {
+        # NTXentLoss needs memory cubic in N; with one positive SupConLoss is the same function.
+        "PML SupConLoss": lambda: in_torch(pml.SupConLoss(0.1), LARGE, paired=True),
+        "optax ntxent": lambda: in_optax(
+            lambda z, y, c: optax.losses.ntxent(z, pair_ids(LARGE), 0.1), LARGE
+        ),
+    },
+    "proxy_loss": {"PML ProxyNCALoss": lambda: in_torch(pml.ProxyNCALoss(PROXIES, WIDTH), LARGE)},
+    "ordinal_regression_loss": {
+        "optax sigmoid BCE": lambda: in_optax(
+            lambda z, y, c: (
+                optax.sigmoid_binary_cross_entropy(
+                    z @ c[1:].T, y[:, None] > jnp.arange(PROXIES - 1)
+                )
+                .sum(-1)
+                .mean()
+            ),
+            LARGE,
+        )
+    },
+}
+
+
+def megabytes(program: Any) -> int:
+    return program.memory_analysis().temp_size_in_bytes // 10**6
+
+
+def against_direct(name: str, rows: int, rounds: int) -> dict[str, float]:
+    forms = {"ours": OURS[name], "direct": of(losses.reference, name, name in WITH_PROXIES)}
+    return race({form: in_jax(compiled(loss, rows), rows) for form, loss in forms.items()}, rounds)
+
+
+def main(names: list[str]) -> None:
+    z = jnp.asarray(arrays(LARGE)[0])
+    product = functools.partial(jax.jit(functools.partial(jnp.matmul, precision="highest")), z, z.T)
+    print(
+        f"JAX {jax.__version__} on {jax.devices()[0].device_kind}; d = {WIDTH}, {PROXIES} proxies\n"
+    )
+    print(
+        f"| Loss | Seconds, N = {LARGE} | Matmuls | Temporaries, MB | Against direct, N = {SMALL} | Against peers |"
+    )
+    print("|---|---|---|---|---|---|")
+    for name in names:
+        program = compiled(OURS[name], LARGE)
+        peers = {peer: build() for peer, build in PEERS.get(name, {}).items()}
+        rivals = {"ours": in_jax(program, LARGE), "matmul": lambda: product().block_until_ready()}
+        seconds = race(rivals | peers, 7 if name == "ordcon_loss" else 3)
+        ours, lead = seconds["ours"], "-"
+        if name in WITH_DIRECT:
+            small = against_direct(name, SMALL, 3)
+            lead = f"{small['direct'] / small['ours']:.1f}x"
+        leads = ", ".join(f"{seconds[peer] / ours:.1f}x {peer}" for peer in peers) or "-"
+        print(
+            f"| {name} | {ours:.3f} | {ours / seconds['matmul']:.2f} | {megabytes(program)} | {lead} | {leads} |",
+            flush=True,
+        )
+    if "rank_n_contrast_loss" in names:
+        seconds = against_direct("rank_n_contrast_loss", MEDIUM, 1)
+        print(
+            f"\nRank-N-Contrast, N = {MEDIUM}: {seconds['ours']:.3f} s, and {seconds['direct']:.1f} s in the direct form"
+        )
+    if "ordcon_loss" in names:
+        print(
+            f"OrdCon, N = {HUGE}: {megabytes(compiled(losses.ordcon_loss, HUGE))} MB of temporaries"
+        )
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:] or list(OURS))

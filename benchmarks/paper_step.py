@@ -1,0 +1,17 @@
+"""One real `paper` step on this machine: ResNet-50, 4,096 images in two views, gradient caching.
+
+python benchmarks/paper_step.py
+"""
+
+import resource
+import time
+
+from ordcon_jax.training.presets import make_config
+from steps import our_step
+
+if __name__ == "__main__":
+    step = our_step(make_config("paper"))
+    start = time.perf_counter()
+    loss = step()
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 10**9
+    print(f"Loss {loss:.3f} in {time.perf_counter() - start:.0f} s; peak memory {peak:.1f} GB")

@@ -1,0 +1,62 @@
+"""`predict` on FG-NET's original photos, through dlib, beside `eval` on the annotated eyes; and
+the same photos rotated by EXIF, in CMYK and eight times larger.
+
+python benchmarks/predict_photos.py RUN FGNET.zip
+"""
+
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+import age_datasets
+import ordcon_jax
+from ordcon_jax.evaluation.scoring import read_scores
+from ordcon_jax.training.run import Run
+
+_EXIF_ORIENTATION, _TURN_CLOCKWISE = 0x0112, 6
+
+
+def save_forms(photo: Image.Image, folder: Path) -> dict[str, Path]:
+    exif = Image.Exif()
+    exif[_EXIF_ORIENTATION] = _TURN_CLOCKWISE
+    paths = {name: folder / f"{name}.jpg" for name in ("rotated by EXIF", "CMYK", "8 times larger")}
+    rotated, cmyk, large = paths.values()
+    photo.rotate(90, expand=True).save(rotated, exif=exif, quality=95)
+    photo.convert("CMYK").save(cmyk, quality=95)
+    photo.resize((8 * photo.width, 8 * photo.height)).save(large, quality=95)
+    return paths
+
+
+def main(run: str, archive: str, scratch: Path) -> None:
+    model, scores = ordcon_jax.load(run), read_scores(Run(run).scores_file)
+    shutil.unpack_archive(archive, scratch)
+    photos = [scratch / file for file in age_datasets.load(archive).files[scores["rows"]]]
+
+    def ages(paths: list[Path]) -> np.ndarray:
+        return np.array([one.age for one in model.predict_age(paths, every_face=False)], float)
+
+    plain = ages(photos)
+    found = ~np.isnan(plain)
+    by_dlib, by_points = (
+        np.abs(age - scores["truth"])[found].mean() for age in (plain, scores["age"])
+    )
+    print(
+        f"{found.sum()} of {len(photos)} faces found: MAE {by_dlib:.2f}, and {by_points:.2f} by eval"
+    )
+    moves = []
+    for photo, age in zip(np.array(photos)[found], plain[found], strict=True):
+        forms = save_forms(Image.open(photo).convert("RGB"), scratch)
+        moves.append(np.abs(ages(list(forms.values())) - age))
+    for name, move in zip(forms, np.transpose(moves), strict=True):
+        print(
+            f"{name}: median change {np.nanmedian(move):.2f} years, largest {np.nanmax(move):.2f}; {(move <= 2).sum()} of {len(move)} within 2"
+        )
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        main(sys.argv[1], sys.argv[2], Path(folder))

@@ -1,0 +1,69 @@
+"""Tests run on four forced CPU devices, in their own data store, and reach no other machine."""
+
+import importlib.util
+import os
+import tempfile
+from pathlib import Path
+
+# Set before JAX starts, and inherited by the processes that tests start.
+os.environ["JAX_PLATFORMS"] = "cpu"
+os.environ["XLA_FLAGS"] = (
+    "--xla_force_host_platform_device_count=4 --xla_backend_optimization_level=0"
+)
+_SCRATCH = tempfile.TemporaryDirectory(prefix="ordcon-tests-")
+os.environ["TFDS_DATA_DIR"] = _SCRATCH.name
+if _models := importlib.util.find_spec("face_recognition_models"):  # importing it fails
+    os.environ["ORDCON_DLIB_MODELS"] = str(Path(_models.origin).parent / "models")
+
+import jax
+import jaxtyping
+import pytest
+
+jax.config.update("jax_numpy_rank_promotion", "raise")
+jaxtyping.install_import_hook("ordcon_jax.losses.reference", "beartype.beartype")
+
+from age_datasets.drawing import write_drawn_set
+from support import Cli, write_embeddings
+
+
+@pytest.fixture
+def cli(capsys):
+    return Cli(capsys)
+
+
+@pytest.fixture(scope="session")
+def drawn(tmp_path_factory):
+    """15 drawn people with 6 photos each, in FG-NET's layout."""
+    folder = tmp_path_factory.mktemp("drawn")
+    write_drawn_set(folder, people=15, photos_each=6)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def embeddings(tmp_path_factory):
+    return write_embeddings(tmp_path_factory.mktemp("embeddings") / "own.npz")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not (folder := os.environ.get("ORDCON_TEST_DATA")):
+        pytest.skip("ORDCON_TEST_DATA is not set")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def stored():
+    """Runs and models that earlier versions wrote, from drawn faces. Never regenerate them."""
+    return Path(__file__).parent / "stored"
+
+
+@pytest.fixture
+def bucket(tmp_path, monkeypatch):
+    """The URL of an empty stand-in bucket."""
+    import bucket
+
+    (tmp_path / "bucket").mkdir()
+    monkeypatch.setenv("STAND_IN_BUCKET", str(tmp_path / "bucket"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    bucket.install()
+    return "gs://stand-in"

@@ -1,0 +1,118 @@
+"""Helpers that several test files use."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+
+import ordcon_jax
+from age_datasets import Faces
+from age_datasets.drawing import draw_face
+from ordcon_jax.cli import main
+
+
+class Cli:
+    """Runs `ordcon` in this process."""
+
+    def __init__(self, capsys):
+        self.capsys = capsys
+        self.stderr = ""
+
+    def _run(self, arguments):
+        self.capsys.readouterr()
+        status = main([str(argument) for argument in arguments])
+        stdout, self.stderr = self.capsys.readouterr()
+        return status, stdout
+
+    def text(self, *arguments):
+        status, stdout = self._run(arguments)
+        assert status == 0, self.stderr
+        return stdout
+
+    def json(self, *arguments):
+        return json.loads(self.text(*arguments, "--json"))
+
+    def error(self, *arguments):
+        """The one line of a refusal."""
+        status, stdout = self._run(arguments)
+        assert status != 0
+        assert not stdout
+        *_, line = self.stderr.splitlines()
+        assert line.startswith("ordcon: ")
+        return line
+
+
+def start(*arguments, devices=1, module="ordcon_jax", **environment):
+    """`ordcon` as a process of its own."""
+    flags = os.environ["XLA_FLAGS"].replace("device_count=4", f"device_count={devices}")
+    return subprocess.Popen(
+        [sys.executable, "-m", module, *map(str, arguments)],
+        env=os.environ
+        | {"XLA_FLAGS": flags, "PYTHONPATH": str(Path(__file__).parent)}
+        | environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+
+
+def finish(process):
+    stdout, stderr = process.communicate(timeout=400)
+    assert process.returncode == 0, stderr
+    return json.loads(stdout)
+
+
+def save_face(path, person=1, age=30, shot=0, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draw_face(person, age, shot).photo.save(path, **({"format": "JPEG", "quality": 92} | options))
+    return path
+
+
+def write_embeddings(path, people=30, each=8, seed=0):
+    """Synthetic embeddings: a person's own point, plus a large drift with age, plus noise."""
+    rng = np.random.default_rng(seed)
+    owners = np.repeat(np.arange(people), each)
+    ages = rng.integers(0, 48, len(owners))
+    drift = np.random.default_rng(99).normal(size=(2, 24))
+    points = rng.normal(size=(people, 24))[owners] + rng.normal(size=(len(owners), 24)) / 2
+    points += np.stack([ages / 12, np.sqrt(ages)], -1) @ drift * 2
+    np.savez(path, embeddings=points, ages=ages, people=[f"p{owner:02}" for owner in owners])
+    return path
+
+
+def labelled(people, ages=None, digests=None, **columns):
+    """`Faces` with labels and no pixels."""
+    count = len(people)
+    fields = {
+        "images": np.zeros((count, 0, 0, 3), np.uint8),
+        "ages": np.float32(np.arange(count) % 50 if ages is None else ages),
+        "people": np.array(people, str),
+        "files": np.array([f"{row}.jpg" for row in range(count)]),
+        "genders": np.full(count, ""),
+        "ethnicities": np.full(count, ""),
+        "digests": np.array(
+            [f"{d:024x}"[::-1] for d in (range(count) if digests is None else digests)]
+        ),
+        "dataset": "csv",
+    }
+    return Faces(**(fields | {name: np.array(column) for name, column in columns.items()}))
+
+
+def weights(run):
+    return ordcon_jax.load(run).variables
+
+
+def assert_trees_close(first, second, **tolerance):
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, **tolerance), first, second)
+
+
+def contents(folder):
+    return {
+        path: path.read_bytes()
+        for path in folder.rglob("*")
+        if path.is_file() and path.name != ".lock"
+    }

@@ -1,0 +1,202 @@
+import numpy as np
+import pytest
+from scipy import stats
+from scipy.spatial.distance import cdist
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import SVC
+from sklearn.utils.estimator_checks import check_estimator
+
+import age_datasets
+from age_datasets import InputError
+from age_datasets.protocols import Protocol
+from ifp import FaceLBP, IFPClassifier, RawPixels, Region, RegionLBP
+from ifp.distances import RegionDistances
+from ifp.ensemble import Ensemble, non_matches
+from ifp.evaluation import evaluate, fit_on, owners_of, pair_table
+from ifp.pairing import Galleries, pair_features, sample_keys
+from ifp.settings import Settings
+from support import labelled, save_face
+
+
+def people_and_codes(sizes, length=30, noise=0.5, seed=0):
+    rng = np.random.default_rng(seed)
+    owners = rng.permutation(np.repeat(np.arange(len(sizes)), sizes))
+    own, random = (
+        rng.integers(0, 4, (len(sizes), length))[owners],
+        rng.integers(0, 4, (len(owners), length)),
+    )
+    return np.uint8(np.where(rng.random(own.shape) < noise, random, own) * 85), owners
+
+
+@pytest.mark.parametrize("metric", ["hamming", "cosine", "euclidean", "spearman"])
+@pytest.mark.parametrize("dtype", [np.uint8, np.float64])
+def test_distances_equal_scipys(metric, dtype):
+    features = np.random.default_rng(0).choice([0, 1, 2, 128, 255], (9, 3 * 70)).astype(dtype)
+    actual = RegionDistances(features[4:], 3, metric)(features[:4])
+    for region, part in enumerate(np.split(features, 3, axis=1)):
+        if metric == "spearman":
+            expected = 1 - stats.spearmanr(part, axis=1).statistic[:4, 4:]
+        else:
+            expected = cdist(part[:4], part[4:], metric)
+        np.testing.assert_allclose(actual[region], expected, rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("metric", ["hamming", "euclidean"])
+def test_pairing_equals_algorithm_1_as_a_loop(metric):
+    features, owners = people_and_codes([1, 2, 3, 5, 4, 6])
+    features = np.vstack([features, features[owners == 5][:1], features[owners == 3][:1]])
+    owners = np.append(owners, [5, 4])  # a copy under its own name, and one under another
+    keys = sample_keys(features)
+    galleries = Galleries(features, owners, keys, 3, metric)
+    table = pair_features(galleries.pair(features, keys), "paper")
+    for probe, vector in enumerate(features):
+        removed = galleries.order[galleries.left_out(keys[probe])]
+        copies = np.flatnonzero((features == vector).all(-1))
+        assert set(copies) <= set(removed)
+        lost = np.minimum(np.bincount(owners), np.bincount(owners[copies]).max())
+        assert np.bincount(owners[removed]).tolist() == lost.tolist()
+        for individual in range(6):
+            gallery = features[np.setdiff1d(np.flatnonzero(owners == individual), removed)]
+            for region, start in enumerate(range(0, 30, 10)):
+                p = cdist(vector[None, start : start + 10], gallery[:, start : start + 10], metric)[
+                    0
+                ]
+                expected = np.nan
+                if len(p):
+                    s = p.std(ddof=1) if len(p) > 1 else 0
+                    expected = s / p.mean() if s >= 1 else s * p.mean()
+                assert table[probe, individual, region] == pytest.approx(
+                    expected, abs=2e-3, nan_ok=True
+                )
+    assert not len(galleries.left_out(sample_keys(features + 1)[0]))
+
+
+def test_the_ensemble_is_one_svm_per_balanced_set_and_votes():
+    features, owners = people_and_codes([4, 3, 5, 4, 4], noise=0.8)
+    keys = sample_keys(features)
+    table = Galleries(features, owners, keys, 3, "hamming").pair(features, keys)
+    assert non_matches(table, owners, 4).tolist() == [0 if owner == 4 else 4 for owner in owners]
+    ensemble = Ensemble.fit(table, owners, "min-mean", 0.2)
+    pairs, probes = (pair_features(table, "min-mean") - ensemble.centre) / ensemble.scale, range(20)
+    each = []
+    for individual in range(5):
+        partners = np.where(owners == individual, (individual + 1) % 5, individual)
+        balanced = np.vstack([pairs[probes, owners], pairs[probes, partners]])
+        svm = SVC(gamma=0.2).fit(balanced, [1] * 20 + [0] * 20)
+        each.append(svm.decision_function(pairs.reshape(100, -1)).reshape(20, 5))
+    margins, matches = ensemble.vote(table)
+    np.testing.assert_allclose(
+        [margins, ensemble.margins(table)], [np.mean(each, 0)] * 2, atol=3e-3
+    )
+    assert (matches == (np.sum(np.array(each) > 0, 0) > 2)).all()
+
+
+@pytest.mark.parametrize("statistics", ["paper", "auto"])
+@pytest.mark.parametrize("sizes", [[2], [3], [1, 2, 3, 4]], ids=str)
+def test_pure_noise_gives_chance(sizes, statistics):
+    features, owners = people_and_codes(sizes * (40 // len(sizes)), length=200, noise=1)
+    faces = labelled(owners, embeddings=features)
+    result = evaluate(faces, Settings("embeddings", statistics=statistics), Protocol(faces))
+    assert result["without_match"] == 10 * sizes.count(1)
+    assert result["rank1"] < result["chance_rank1"] + 0.06
+    assert result["pair_accuracy"] == pytest.approx(0.5, abs=0.1)
+
+
+@pytest.mark.filterwarnings("ignore:The number of unique classes")
+def test_pure_noise_gives_chance_with_one_image_each():
+    features, owners = people_and_codes([1] * 40, length=200, noise=1)
+    probes, truth = people_and_codes([10] * 40, length=200, noise=1, seed=1)
+    with pytest.warns(UserWarning, match="nearest photo"):
+        untrained = IFPClassifier().fit(features, owners)
+    assert untrained.score(probes, truth) < 0.06
+    assert np.isneginf(untrained.margins(features)).all()
+    faces = labelled(owners, embeddings=features)
+    with pytest.raises(InputError, match="two different photos"):
+        evaluate(faces, Settings("embeddings"), Protocol(faces))
+
+
+def test_held_out_people_are_absent_from_training():
+    features, owners = people_and_codes([4] * 10)
+    faces, train = labelled(owners), np.flatnonzero(owners > 1)
+    ensembles = []
+    for codes in (features, np.where(owners[:, None] > 1, features, features[::-1])):
+        table = pair_table(faces, codes, 10, "hamming", 0)
+        ensembles.append(fit_on(train, table, owners_of(faces), Settings()))
+    assert len(ensembles[0].intercepts) == 8
+    np.testing.assert_equal(*(ensemble.to_arrays() for ensemble in ensembles))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_it_is_a_scikit_learn_estimator():
+    rounding = dict.fromkeys(
+        ["check_methods_sample_order_invariance", "check_methods_subset_invariance"],
+        "margins are float32; checked below at that precision",
+    )
+    model = IFPClassifier(statistics="min-mean", gamma=0.1)
+    checks = check_estimator(model, expected_failed_checks=rounding, on_fail=None)
+    features, owners = people_and_codes([4] * 6)
+    margins = model.fit(features, owners).margins(features)
+    np.testing.assert_allclose(model.margins(features[:3:-1]), margins[:3:-1], atol=1e-5)
+    assert len(checks) > 40
+    assert not {
+        check["check_name"]: check["exception"] for check in checks if check["status"] == "failed"
+    }
+
+
+def test_pipelines_searches_enrolment_and_files(drawn, tmp_path):
+    faces = age_datasets.load(drawn)
+    pipeline = make_pipeline(RegionLBP(), IFPClassifier(statistics="min"))
+    search = GridSearchCV(clone(pipeline), {"ifpclassifier__gamma": [0.01, 0.1]}, cv=2).fit(
+        faces.images, faces.people
+    )
+    assert search.best_score_ > 0.4
+
+    codes, known = RegionLBP().transform(faces.images), faces.people < "012"
+    model = IFPClassifier(gamma=np.float64(0.01)).fit(codes[known], faces.people[known])
+    svms = model.ensemble_
+    model.enrol(codes[~known], faces.people[~known])
+    assert model.ensemble_ is svms
+    assert model.score(codes[~known], faces.people[~known]) > 0.4
+    model.save(tmp_path / "model")
+    loaded = IFPClassifier.load(tmp_path / "model")
+    np.testing.assert_array_equal(loaded.decision_function(codes), model.decision_function(codes))
+    assert (loaded.match(codes[:1]) == model.match(codes)[:1]).all()
+
+
+def test_extractors_give_equal_parts_from_their_regions():
+    crops = np.zeros((1, 128, 128, 3), np.uint8)
+    crops[:, 64:] = 200
+    halves = (Region("top", 0, 0, 1, 0.4), Region("bottom", 0, 0.6, 1, 1))
+    assert RawPixels(halves, patch=2).transform(crops).tolist() == [[0] * 4 + [200] * 4]
+    noise = np.random.default_rng(0).integers(0, 200, (1, 128, 128, 1), np.uint8).repeat(3, -1)
+    for extractor in (RegionLBP(), FaceLBP()):
+        codes = extractor.transform(noise)
+        assert codes.shape[1] % 10 == 0
+        assert len(np.unique(codes)) > 100
+        assert np.mean(codes == extractor.transform(noise + 40)) > 0.99
+
+
+def test_the_command_scores_and_saves_a_model_for_verify_and_identify(drawn, cli, tmp_path):
+    model = tmp_path / "model.npz"
+    result = cli.json(
+        "ifp", "--data", drawn, "--features", "lbp-regions", "--protocol", "lopo", "--out", model
+    )
+    assert (result["folds"], result["pairs"]) == (15, 90 * 15)
+    assert min(result["rank1"], result["nearest_neighbour_rank1"]) > 5 * result["chance_rank1"]
+    assert result["pair_accuracy"] == (result["tpr"] + result["tnr"]) / 2 > 0.6
+    assert "already exists" in cli.error("ifp", "--data", drawn, "--out", model)
+    assert "Nearest neighbour" in cli.text(
+        "ifp", "--data", drawn, "--features", "raw", "--statistics", "paper"
+    )
+
+    for person, name in enumerate("abc", 41):
+        for age in (25, 35):
+            save_face(tmp_path / "gallery" / name / f"{age}.jpg", person, age)
+    probe = save_face(tmp_path / "probe.jpg", 42)
+    (answer,) = cli.json("identify", model, "--gallery", tmp_path / "gallery", probe)
+    assert answer["matches"][0]["person"] == "b"
+    child = save_face(tmp_path / "child.jpg", 50, 3)
+    itself, other = (cli.json("verify", model, probe, photo) for photo in (probe, child))
+    assert (itself["same"], other["same"]) == (True, False)

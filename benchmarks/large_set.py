@@ -49,7 +49,8 @@ def main(landmarks: str = "68") -> None:
                 prepare(Path(scratch, "morph"), landmarks) for _ in range(2)
             )
         print(
-            f"{images} images ({images * 128 * 128 * 3 / 10**6:.0f} MB of crops): {seconds:.0f} s, peak {peak:.0f} MB; reopened in {again:.1f} s",
+            f"{images} images ({images * 128 * 128 * 3 / 10**6:.0f} MB of crops): "
+            f"{seconds:.0f} s, peak {peak:.0f} MB; reopened in {again:.1f} s",
             flush=True,
         )
 

@@ -129,7 +129,8 @@ def main(names: list[str]) -> None:
         f"JAX {jax.__version__} on {jax.devices()[0].device_kind}; d = {WIDTH}, {PROXIES} proxies\n"
     )
     print(
-        f"| Loss | Seconds, N = {LARGE} | Matmuls | Temporaries, MB | Against direct, N = {SMALL} | Against peers |"
+        f"| Loss | Seconds, N = {LARGE} | Matmuls | Temporaries, MB | Against direct, "
+        f"N = {SMALL} | Against peers |"
     )
     print("|---|---|---|---|---|---|")
     for name in names:
@@ -143,13 +144,15 @@ def main(names: list[str]) -> None:
             lead = f"{small['direct'] / small['ours']:.1f}x"
         leads = ", ".join(f"{seconds[peer] / ours:.1f}x {peer}" for peer in peers) or "-"
         print(
-            f"| {name} | {ours:.3f} | {ours / seconds['matmul']:.2f} | {megabytes(program)} | {lead} | {leads} |",
+            f"| {name} | {ours:.3f} | {ours / seconds['matmul']:.2f} | {megabytes(program)} | "
+            f"{lead} | {leads} |",
             flush=True,
         )
     if "rank_n_contrast_loss" in names:
         seconds = against_direct("rank_n_contrast_loss", MEDIUM, 1)
         print(
-            f"\nRank-N-Contrast, N = {MEDIUM}: {seconds['ours']:.3f} s, and {seconds['direct']:.1f} s in the direct form"
+            f"\nRank-N-Contrast, N = {MEDIUM}: {seconds['ours']:.3f} s, "
+            f"and {seconds['direct']:.1f} s in the direct form"
         )
     if "ordcon_loss" in names:
         print(

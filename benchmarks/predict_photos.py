@@ -45,7 +45,8 @@ def main(run: str, archive: str, scratch: Path) -> None:
         np.abs(age - scores["truth"])[found].mean() for age in (plain, scores["age"])
     )
     print(
-        f"{found.sum()} of {len(photos)} faces found: MAE {by_dlib:.2f}, and {by_points:.2f} by eval"
+        f"{found.sum()} of {len(photos)} faces found: MAE {by_dlib:.2f}, "
+        f"and {by_points:.2f} by eval"
     )
     moves = []
     for photo, age in zip(np.array(photos)[found], plain[found], strict=True):
@@ -53,7 +54,8 @@ def main(run: str, archive: str, scratch: Path) -> None:
         moves.append(np.abs(ages(list(forms.values())) - age))
     for name, move in zip(forms, np.transpose(moves), strict=True):
         print(
-            f"{name}: median change {np.nanmedian(move):.2f} years, largest {np.nanmax(move):.2f}; {(move <= 2).sum()} of {len(move)} within 2"
+            f"{name}: median change {np.nanmedian(move):.2f} years, "
+            f"largest {np.nanmax(move):.2f}; {(move <= 2).sum()} of {len(move)} within 2"
         )
 
 

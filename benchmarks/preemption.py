@@ -42,7 +42,8 @@ def main(scratch: Path) -> None:
     train(killed).wait()
     first, second = ((run / "model/model.safetensors").read_bytes() for run in (alone, killed))
     print(
-        f"Killed after steps {moments}; the models are {'identical' if first == second else 'DIFFERENT'}"
+        f"Killed after steps {moments}; the models are "
+        f"{'identical' if first == second else 'DIFFERENT'}"
     )
     sys.exit(first != second)
 

@@ -59,10 +59,11 @@ class Ensemble:
         sets: Iterable[int | np.ndarray] | None = None,
         n_jobs: int | None = None,
     ) -> "Ensemble":
-        """From the pair table of `trainable` probes: one SVM per individual, or per one of `sets`."""
+        """From the table of `trainable` probes: an SVM per individual, or per one of `sets`."""
         pairs = pair_features(table, statistics)
         probes, individuals = np.arange(len(owners)), table.shape[1]
-        centre, scale = np.nanmean(pairs, (0, 1), np.float64), np.nanstd(pairs, (0, 1), np.float64)
+        centre = np.asarray(np.nanmean(pairs, (0, 1), np.float64))
+        scale = np.asarray(np.nanstd(pairs, (0, 1), np.float64))
         scale[scale == 0] = 1
         points = ((pairs - centre) / scale).reshape(-1, len(centre)).astype(np.float32)
         is_match = np.repeat([True, False], len(owners))
@@ -82,7 +83,7 @@ class Ensemble:
         return cls(statistics, gamma, centre, scale, points[used], weights, np.array(intercepts))
 
     def margins(self, table: np.ndarray) -> np.ndarray:
-        """The SVMs' mean margin for each pair, which ranks individuals; -inf for an empty gallery."""
+        """Each pair's mean margin, which ranks individuals; -inf for an empty gallery."""
         mean = self.weights.mean(0)[None, :].astype(np.float32)
         return self._expand(table, mean, self.intercepts.mean(keepdims=True))[..., 0]
 

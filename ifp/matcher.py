@@ -61,7 +61,8 @@ class FaceMatcher:
         """Do the dominant faces of two photos show one person?"""
         if self.ensemble.statistics == "paper":
             raise InputError(
-                "the paper's statistic is 0 for any single photo: save a model with --statistics min"
+                "the paper's statistic is 0 for any single photo: "
+                "save a model with --statistics min"
             )
         crops = require_crops([first, second], self.framing, aligned=aligned)
         if len(crops) != 2:

@@ -129,7 +129,8 @@ def test_unusable_sources_get_one_line(tmp_path, cli):
         "file,age,person\na/1.jpg,7.5,Zoë\na/2.jpg,30,Zoë\n",
         "\ufeffFile Name;Age;Person\r\na\\1.jpg;7,5;Zoë\r\n;;\r\na\\2.jpg;30,0;ZOË\r\n",
         "My photos\n\nperson\tfile\tage\nZoë \ta/1.jpg\t7.5 years\nZoe\u0308\ta/2.jpg\t30\u00a0\n",
-        'sep=,\n"file", "age", "person",\n"a/1.jpg", "7,5", "Zoë",\nfile,age,person,\na/2.jpg,30,Zoë\n',
+        'sep=,\n"file", "age", "person",\n"a/1.jpg", "7,5", "Zoë",\n'
+        "file,age,person,\na/2.jpg,30,Zoë\n",
     ],
 )
 def test_tables_as_people_save_them(text, tmp_path):
@@ -179,6 +180,13 @@ def test_folders_never_guess(tmp_path):
     save_face(tmp_path / "test/cy/1.jpg")
     with pytest.raises(InputError, match="cannot tell whose photo"):
         listed(tmp_path)
+
+
+def test_own_photos_are_not_mistaken_for_cacd(tmp_path):
+    for file in ("ann/12_IMG_0034.jpg", "bo/13_IMG_0035.jpg"):
+        save_face(tmp_path / file)
+    assert [labels[1:] for labels in listed(tmp_path)[0]] == [(None, "ann"), (None, "bo")]
+    assert recognise_names(["25_Dec_2019.jpg"]) is None
 
 
 def test_cacd_subsets(tmp_path):

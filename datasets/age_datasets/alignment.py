@@ -43,11 +43,11 @@ def align_all(entries: Sequence[Entry], framing: Framing) -> Iterator[Aligned | 
 def _align(entry: Entry, framing: Framing) -> Aligned | Skipped:
     try:
         # Annotated points refer to the pixels as stored.
-        photo = read_photo(entry.path, upright=entry.eyes is None)
-        if entry.eyes is not None:
-            image = crop_by_eyes(photo, np.array(entry.eyes), framing)
-        elif framing.landmarks == "none":
+        photo = read_photo(entry.path, upright=entry.eyes is None or framing.landmarks == "none")
+        if framing.landmarks == "none":
             image = crop_whole(photo, framing)
+        elif entry.eyes is not None:
+            image = crop_by_eyes(photo, np.array(entry.eyes), framing)
         else:
             image = crop_by_eyes(photo, find_faces(photo, framing.landmarks)[0].eyes, framing)
     except InputError as error:

@@ -55,7 +55,8 @@ def find_faces(photo: Image.Image, landmarks: str) -> list[Detection]:
         pixels = attempt.pixels(photo)
         boxes, scores, _ = detector.run(pixels, 0)
         ranked = sorted(
-            zip(boxes, scores, strict=True), key=lambda found: -_dominance(*found, pixels.shape)
+            zip(boxes, scores, strict=True),
+            key=lambda found: -_dominance(found[0], found[1], pixels.shape),
         )
         faces = []
         for box, _ in ranked:

@@ -15,8 +15,6 @@ _HOW_TO_SAVE = "save it with numpy.savez(file, embeddings=..., ages=..., people=
 
 def read_embeddings(path: epath.Path) -> Faces:
     """`embeddings` is `[N, d]`. `ages`, `people` and `files` are optional and `[N]`."""
-    if not path.exists():
-        raise InputError(f"{path} does not exist: check the path")
     try:
         saved = dict(np.load(io.BytesIO(path.read_bytes()), allow_pickle=False))
         embeddings = saved["embeddings"].astype(np.float32)

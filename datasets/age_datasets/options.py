@@ -5,9 +5,7 @@ from typing import Literal
 
 SYNTHETIC = "synthetic"
 
-DatasetName = Literal[
-    "fgnet", "morph", "agedb", "cacd", "utkface", "csv", "folders", "photos", "synthetic"
-]
+DatasetName = Literal["fgnet", "morph", "agedb", "cacd", "utkface", "csv", "folders", "photos"]
 ProtocolName = Literal[
     "kfold",
     "lopo",

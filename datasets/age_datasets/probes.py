@@ -78,8 +78,8 @@ def _each(photos: Photos) -> Iterator[tuple[str, Photo]]:
             yield f"photo {place}", photo  # type: ignore[misc]
             continue
         inside = list(filter(is_photo, list_files(Path(photo)))) if Path(photo).is_dir() else []
-        for path in [Path(photo, name) for name in inside] or [photo]:
-            yield os.fspath(path), path
+        for path in [str(Path(photo, name)) for name in inside] or [os.fspath(photo)]:
+            yield path, path
 
 
 def _decode(photo: Photo) -> Image.Image:

@@ -11,6 +11,7 @@ from etils import epath
 
 from age_datasets.arrays import INDEX_FILE, PIXELS_FILE, read_arrays
 from age_datasets.embeddings import read_embeddings
+from age_datasets.errors import InputError
 from age_datasets.faces import Faces
 from age_datasets.files import as_path, copy_files, is_remote
 from age_datasets.options import SYNTHETIC, DataOptions
@@ -34,6 +35,8 @@ def load(source: str | os.PathLike[str] = SYNTHETIC, **options: Any) -> Faces:
 def prepare(source: str | os.PathLike[str], options: DataOptions) -> str:
     """Make sure that the store under `TFDS_DATA_DIR` holds the source, and return where."""
     if _holds_embeddings(source):
+        if not as_path(source).exists():
+            raise InputError(f"{source} does not exist: check the path")
         return str(as_path(source))
     opened = Source(source, options)
     root = as_path(os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets")

@@ -5,11 +5,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from tyro.conf import OmitArgPrefixes, Positional
+
 import age_datasets
 from age_datasets import DataOptions, InputError
 from age_datasets.summary import summarise, write_age_histogram, write_contact_sheet
 from ordcon_jax.cli.output import Result, show
-from ordcon_jax.cli.parsing import Flattened, Json, Positional, parse
+from ordcon_jax.cli.parsing import Json, parse
 
 _SKIPPED_SHOWN = 20
 
@@ -18,7 +20,7 @@ _SKIPPED_SHOWN = 20
 class Arguments:
     source: Positional[str]
     """A folder, an archive, a CSV, or `synthetic` for the drawn faces."""
-    reading: Flattened[DataOptions]
+    reading: OmitArgPrefixes[DataOptions]
     contact_sheet: Path | None = None
     """Write a picture of crops, from the youngest to the oldest, to this new .png or .jpg."""
     histogram: Path | None = None
@@ -48,7 +50,7 @@ def _lines(summary: Result) -> Iterator[str]:
         if summary[key]:
             yield f"{key.replace('_', ' ').capitalize()}: {summary[key]:,}"
     for key in ("genders", "ethnicities"):
-        if counts := Counter(summary[key]).most_common():
+        if counts := Counter[str](summary[key]).most_common():
             yield f"{key.capitalize()}: " + ", ".join(f"{label} {n:,}" for label, n in counts)
     skipped = summary["skipped"]
     yield f"Left out: {len(skipped):,}"

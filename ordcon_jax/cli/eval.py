@@ -3,10 +3,12 @@
 import dataclasses
 from collections.abc import Sequence
 
+from tyro.conf import Positional
+
 from age_datasets import DataOptions
 from age_datasets.options import DatasetName
 from ordcon_jax.cli.output import show
-from ordcon_jax.cli.parsing import Json, Positional, parse
+from ordcon_jax.cli.parsing import Json, parse
 from ordcon_jax.cli.results import result_lines
 
 

@@ -4,9 +4,11 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
+from tyro.conf import Positional
+
 import ordcon_jax
 from ordcon_jax.cli.output import Result, show
-from ordcon_jax.cli.parsing import Json, Positional, parse
+from ordcon_jax.cli.parsing import Json, parse
 
 
 @dataclasses.dataclass(frozen=True)

@@ -3,10 +3,12 @@
 import dataclasses
 from collections.abc import Iterator, Sequence
 
+from tyro.conf import Positional
+
 from age_datasets import InputError
 from ordcon_jax.cli.matchers import open_matcher
 from ordcon_jax.cli.output import Result, show, table
-from ordcon_jax.cli.parsing import Aligned, Json, Positional, parse
+from ordcon_jax.cli.parsing import Aligned, Json, parse
 
 
 @dataclasses.dataclass(frozen=True)

@@ -4,6 +4,8 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
+from tyro.conf import OmitArgPrefixes
+
 import age_datasets
 from age_datasets import DataOptions, InputError
 from age_datasets.files import as_path
@@ -12,7 +14,7 @@ from ifp import FaceMatcher
 from ifp.evaluation import evaluate
 from ifp.settings import Settings
 from ordcon_jax.cli.output import Result, heading, percent, show, table
-from ordcon_jax.cli.parsing import Flattened, Json, parse
+from ordcon_jax.cli.parsing import Json, parse
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -24,8 +26,8 @@ class Arguments:
     out: str | None = None
     """Also train on all the data, and save a model for verify and identify to this new file."""
     json: Json = False
-    method: Flattened[Settings]
-    reading: Flattened[DataOptions]
+    method: OmitArgPrefixes[Settings]
+    reading: OmitArgPrefixes[DataOptions]
 
 
 def run(arguments: Sequence[str]) -> None:
@@ -42,7 +44,10 @@ def run(arguments: Sequence[str]) -> None:
 
 def _lines(result: Result) -> Iterator[str]:
     yield heading(result)
-    yield f"{result['features']}, {result['metric']}: {result['pairs']:,} pairs of a face and an individual"
+    yield (
+        f"{result['features']}, {result['metric']}: {result['pairs']:,} pairs of a face and an "
+        "individual"
+    )
     curves = {"IFP": result["cmc"], "Nearest neighbour": result["nearest_neighbour_cmc"]}
     yield from table(
         [
@@ -60,4 +65,6 @@ def _lines(result: Result) -> Iterator[str]:
         f"{name} in {n} folds" for name, n in result["chosen"].items()
     )
     if result["without_match"]:
-        yield f"{result['without_match']:,} probes have no match in the gallery, and are not counted."
+        yield (
+            f"{result['without_match']:,} probes have no match in the gallery, and are not counted."
+        )

@@ -36,4 +36,7 @@ def heading(result: Result) -> str:
     fold = f" fold {result['fold']}" if "fold" in result else ""
     protocol = f", {result['protocol']}{fold}" if "protocol" in result else ""
     part = f" {result['evaluated_on']}" if "evaluated_on" in result else ""
-    return f"{name}{protocol}: {result['images']:,}{part} images; {result['skipped']:,} left out of the set"
+    return (
+        f"{name}{protocol}: {result['images']:,}{part} images; "
+        f"{result['skipped']:,} left out of the set"
+    )

@@ -14,8 +14,6 @@ from ordcon_jax.cli import COMMANDS
 
 T = TypeVar("T")
 
-Flattened = tyro.conf.OmitArgPrefixes
-Positional = tyro.conf.Positional
 Json = Annotated[bool, tyro.conf.arg(help="Print the result as JSON, and nothing else, on stdout.")]
 Aligned = Annotated[
     bool, tyro.conf.arg(help="The photos are already crops in the model's framing.")

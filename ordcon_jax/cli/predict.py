@@ -6,10 +6,12 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+from tyro.conf import Positional
+
 import ordcon_jax
 from age_datasets import InputError
 from ordcon_jax.cli.output import printable, show, table
-from ordcon_jax.cli.parsing import Aligned, Json, Positional, parse
+from ordcon_jax.cli.parsing import Aligned, Json, parse
 
 _YEARS = ("age", "low", "high")
 

@@ -48,20 +48,30 @@ def _identity(result: Result) -> Iterator[str]:
     )
     yield f"Rank-1 by years apart: {', '.join(gaps)}"
     yield from _accept_rates(result)
-    yield f"At the threshold: TAR {percent(result['tar_at_threshold'])}, FAR {percent(result['far_at_threshold'])}"
-    yield f"Align: {number(result['align'])} on augmented views, {number(result['align_photos'])} on photos"
+    yield (
+        f"At the threshold: TAR {percent(result['tar_at_threshold'])}, "
+        f"FAR {percent(result['far_at_threshold'])}"
+    )
+    yield (
+        f"Align: {number(result['align'])} on augmented views, "
+        f"{number(result['align_photos'])} on photos"
+    )
     if result["without_match"]:
-        yield f"{result['without_match']:,} probes have no match in the gallery, and are not counted."
+        yield (
+            f"{result['without_match']:,} probes have no match in the gallery, and are not counted."
+        )
     if megaface := result.get("megaface"):
         yield (
-            f"MegaFace protocol: rank-1 {percent(megaface['rank1'])} of {megaface['pairs']:,} pairs "
+            f"MegaFace protocol: rank-1 {percent(megaface['rank1'])} of {megaface['pairs']:,} "
+            "pairs "
             f"against {megaface['distractors']:,} distractors; {megaface['skipped']:,} left out"
         )
 
 
 def _pairs(result: Result) -> Iterator[str]:
     yield (
-        f"Accuracy {percent(result['pair_accuracy'])} (std {percent(result['pair_accuracy_std'])}) on "
+        f"Accuracy {percent(result['pair_accuracy'])} (std "
+        f"{percent(result['pair_accuracy_std'])}) on "
         f"{result['pairs']:,} pairs; {result['missing_pairs']:,} more lack an image. "
         f"EER {percent(result['eer'])}"
     )

@@ -4,9 +4,11 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
+from tyro.conf import OmitArgPrefixes
+
 from age_datasets import SYNTHETIC, DataOptions
 from ordcon_jax.cli.output import Result, heading, number, percent, show, table
-from ordcon_jax.cli.parsing import Flattened, Json, parse
+from ordcon_jax.cli.parsing import Json, parse
 from ordcon_jax.cli.train import joined
 from ordcon_jax.synthesis.config import GeneratorConfig
 from ordcon_jax.training.launch import Cluster
@@ -21,9 +23,9 @@ class Arguments:
     judge: Literal["pixels", "dlib"] = "pixels"
     """What measures age and identity in the generated faces. Use dlib for real ones."""
     json: Json = False
-    reading: Flattened[DataOptions]
-    config: Flattened[GeneratorConfig]
-    cluster: Flattened[Cluster]
+    reading: OmitArgPrefixes[DataOptions]
+    config: OmitArgPrefixes[GeneratorConfig]
+    cluster: OmitArgPrefixes[Cluster]
 
 
 def run(arguments: Sequence[str]) -> None:

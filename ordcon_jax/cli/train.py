@@ -6,9 +6,11 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 
+from tyro.conf import OmitArgPrefixes
+
 from age_datasets import SYNTHETIC, DataOptions
 from ordcon_jax.cli.output import show
-from ordcon_jax.cli.parsing import Flattened, Json, given, parse
+from ordcon_jax.cli.parsing import Json, given, parse
 from ordcon_jax.cli.results import result_lines
 from ordcon_jax.training.config import Config
 from ordcon_jax.training.launch import Cluster
@@ -26,9 +28,9 @@ class Arguments:
     """smoke takes seconds, small takes minutes on a CPU, and paper is the paper's recipe. The
     defaults shown below are those of small for age; a flag that you give overrides any preset."""
     json: Json = False
-    reading: Flattened[DataOptions]
-    config: Flattened[Config]
-    cluster: Flattened[Cluster]
+    reading: OmitArgPrefixes[DataOptions]
+    config: OmitArgPrefixes[Config]
+    cluster: OmitArgPrefixes[Cluster]
 
     def resolve(self, arguments: Sequence[str]) -> Config:
         overrides = given(arguments, self.config)

@@ -3,9 +3,11 @@
 import dataclasses
 from collections.abc import Iterator, Sequence
 
+from tyro.conf import Positional
+
 from ordcon_jax.cli.matchers import open_matcher
 from ordcon_jax.cli.output import Result, percent, show
-from ordcon_jax.cli.parsing import Aligned, Json, Positional, parse
+from ordcon_jax.cli.parsing import Aligned, Json, parse
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,6 +31,7 @@ def run(arguments: Sequence[str]) -> None:
 def _lines(answer: Result) -> Iterator[str]:
     yield f"{'Same person' if answer['same'] else 'No match'}: score {answer['score']:.3f}"
     yield (
-        f"The threshold, {answer['threshold']:.3f}, accepted {percent(answer['false_accept_rate'])} "
+        f"The threshold, {answer['threshold']:.3f}, accepted "
+        f"{percent(answer['false_accept_rate'])} "
         "of the pairs of different validation people."
     )

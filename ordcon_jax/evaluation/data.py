@@ -33,8 +33,8 @@ class Data:
     @classmethod
     def open(cls, source: str | os.PathLike[str], options: DataOptions | None = None) -> "Data":
         """Host 0 prepares the source while the others wait; only it needs to see the source."""
-        options = options or DataOptions()
-        location = hosts.on_leader(lambda: prepare(source, options))
+        reading = options = options or DataOptions()
+        location = hosts.on_leader(lambda: prepare(source, reading))
         hosts.require_on_all(
             as_path(location).exists(),
             f"does not see the data that host 0 prepared in {location}: "

@@ -43,7 +43,7 @@ def _augmented_features(
 ) -> jax.Array:
     one_view = functools.partial(augment, config=Config(image_size=plan.input_size))
     views = jax.vmap(one_view)(jax.random.split(jax.random.key(seed), len(crops)), crops)
-    return Encoder(plan).apply(variables, views)["identity"]  # type: ignore[call-overload]
+    return Encoder(plan).apply(variables, views)["identity"]  # type: ignore[call-overload,return-value]
 
 
 def age_probe_errors(features: np.ndarray, ages: np.ndarray, people: np.ndarray) -> np.ndarray:

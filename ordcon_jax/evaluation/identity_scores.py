@@ -23,7 +23,7 @@ def score_identities(
     gallery: np.ndarray | None = None,
     training: np.ndarray | None = None,
 ) -> Scores:
-    """Without a gallery, each probe meets the other probes. The whitening is fitted on `training`."""
+    """Without a gallery, each probe meets the others. The whitening is fitted on `training`."""
     faces.require_people()
     gallery = probes if gallery is None else gallery
     inputs = backbone_inputs(model.architecture.backbone, faces)

@@ -45,7 +45,10 @@ def missing_backbone(model: Model, format: Format) -> str | None:
     """What an export cannot contain, if anything."""
     plan = model.architecture
     if plan.backbone == "embeddings":
-        return f"The backbone is not inside: the input is your own [batch, {plan.input_size}] embeddings."
+        return (
+            "The backbone is not inside: the input is your own [batch, "
+            f"{plan.input_size}] embeddings."
+        )
     if plan.backbone != "dlib":
         return None
     if format == "bundle":

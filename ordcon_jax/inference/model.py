@@ -85,14 +85,14 @@ class Model:
             outputs = self.apply(self.inputs_for(np.stack(crops))) if crops else {}
             ages = zip(*(outputs.get(name, ()) for name in ("age", "low", "high")), strict=True)
             for probe in batch:
-                numbers = (None,) * 3 if probe.error else map(float, next(ages))
-                estimates.append(AgeEstimate(probe.file, *numbers, probe.box, probe.error))
+                age, low, high = (None,) * 3 if probe.error else map(float, next(ages))
+                estimates.append(AgeEstimate(probe.file, age, low, high, probe.box, probe.error))
         return estimates
 
     def embed(self, photos: Photos, *, aligned: bool = False) -> np.ndarray:
         """`[N, d]`, one row per photo: unit-length identity features, or else age features."""
         if self.architecture.backbone == "embeddings":
-            return self.apply(self.inputs_for(np.atleast_2d(photos)))["embedding"]  # type: ignore[call-overload]
+            return self.apply(self.inputs_for(np.atleast_2d(photos)))["embedding"]  # type: ignore[arg-type]
         crops = require_crops(photos, self.framing, aligned=aligned)
         return self.apply(self.inputs_for(crops))["embedding"]
 
@@ -151,7 +151,7 @@ class Model:
 
     def _probes(self, photos: Photos, aligned: bool, every_face: bool) -> Iterable[Probe]:
         if self.architecture.backbone == "embeddings":
-            rows = self.inputs_for(np.atleast_2d(photos))  # type: ignore[call-overload]
+            rows = self.inputs_for(np.atleast_2d(photos))  # type: ignore[arg-type]
             return [Probe(f"row {place}", row) for place, row in enumerate(rows)]
         return find_probes(photos, self.framing, aligned=aligned, every_face=every_face)
 

@@ -48,7 +48,7 @@ class _Graph:
 def build_onnx(model: Model) -> onnx.ModelProto:
     plan, graph = model.architecture, _Graph()
     if plan.takes_images:
-        shape = ["batch", model.framing.size, model.framing.size, 3]
+        shape: list[str | int] = ["batch", model.framing.size, model.framing.size, 3]
         source = helper.make_tensor_value_info("images", onnx.TensorProto.UINT8, shape)
         pooled = _mirrored_resnet(graph, source.name, model)
     else:

@@ -47,7 +47,7 @@ def sum_over_pairs(
     size = block_size or max(1, pairs // len(everyone))
 
     def from_gram(block: Any, partners: Any) -> jax.Array:
-        return term(*block, partners)
+        return term(block[0], block[1], partners)
 
     def from_features(block: Any, shared: Any) -> jax.Array:
         return term(dot(block[0], shared[0]), block[1], shared[1])

@@ -29,7 +29,7 @@ def index_labels(
         raise ValueError("give width or bins, not both")
     if not all(size is None or size > 0 for size in (width, bins)):
         raise ValueError("width and bins must be positive")
-    keys = raw
+    keys: np.ndarray = raw
     if width is not None:
         keys = np.floor(raw / width + 1e-9)  # 0.3 / 0.1 is just short of 3
     elif bins is not None:

@@ -5,7 +5,7 @@ With `v(a, b)` the unit vector from `b` to `a`, and `U[i, b] = z_i . v(c[y_i], c
     v(c[y_i], c[y_j]) . v(z_i, z_j) = (U[i, y_j] + U[j, y_i]) / |z_i - z_j|
 
 and the distance comes from the Gram matrix. Columns are picked by multiplying with one-hot rows,
-because the gradient of a gather is a scatter, which is slow on CPUs and TPUs.
+because the gradient of a gather is a scatter, which is slow element by element.
 """
 
 import functools
@@ -100,7 +100,10 @@ def geometric_order_loss(
 
 
 class _Points(NamedTuple):
-    """What the pair terms need of each feature. Projections are divided by the temperature."""
+    """What the pair terms need of each feature. Projections are divided by the temperature.
+
+    Partners hold the matrices transposed.
+    """
 
     labels: jax.Array
     valid: jax.Array
@@ -132,7 +135,8 @@ def _sum_of_terms(
 ) -> jax.Array:
     features = centred(rows.values, rows.valid, axis_name)
     points = _project(features, rows, proxies, temperature)
-    return sum_over_pairs(term, features, points, gather(points, axis_name), axis_name, block_size)
+    partners = jax.tree.map(jnp.transpose, gather(points, axis_name))
+    return sum_over_pairs(term, features, points, partners, axis_name, block_size)
 
 
 def _project(
@@ -164,11 +168,16 @@ def _pairs(gram: jax.Array, anchors: _Points, partners: _Points) -> _Pairs:
     inverse = inverse_distances(gram, anchors.squared_length, partners.squared_length)
     valid = anchors.valid[:, None] & partners.valid[None, :]
 
+    def at_anchors_label(of_partners: jax.Array) -> jax.Array:
+        if jax.default_backend() == "cpu":  # where whole rows are gathered and scattered quickly
+            return of_partners.at[anchors.labels].get(mode="promise_in_bounds")
+        return dot(anchors.one_hot, of_partners.T)
+
     def difference(of_anchors: jax.Array, of_partners: jax.Array) -> jax.Array:
         own = (of_anchors * anchors.one_hot).sum(-1, keepdims=True)
-        return own - dot(anchors.one_hot, of_partners)
+        return own - at_anchors_label(of_partners)
 
-    toward = dot(anchors.from_proxy, partners.one_hot) + dot(anchors.one_hot, partners.from_proxy)
+    toward = dot(anchors.from_proxy, partners.one_hot.T) + at_anchors_label(partners.from_proxy)
     return _Pairs(
         higher=valid & (partners.labels[None, :] > anchors.labels[:, None]),
         lower=valid & (partners.labels[None, :] < anchors.labels[:, None]),

@@ -70,7 +70,7 @@ class GeneratorTask:
         return {"params": jax.jit(parameters)(jax.random.key(self.config.seed))}
 
     def _batch(self, step: int) -> Batch:
-        """For each place: a source face, another photo of its person, and a face of a target group."""
+        """Each place holds a source face, a photo of its person, and a face of a target group."""
         size = self.config.batch_size
         rng = np.random.default_rng((self.config.seed, step))
         sources = rng.integers(len(self.groups), size=size)

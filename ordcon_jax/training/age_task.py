@@ -20,6 +20,8 @@ from ordcon_jax.training.task import PRETRAIN, Task, part, with_part
 
 
 class AgeTask(Task):
+    _encoded: tuple[Variables, list[np.ndarray]] | None = None
+
     def loss(
         self, stage: str, variables: Variables, batch: Batch, step: jax.Array
     ) -> tuple[Metrics, Variables]:
@@ -47,9 +49,16 @@ class AgeTask(Task):
     def begin_finetuning(self, variables: Variables) -> Variables:
         if self.objective.head:
             return variables
-        rows = self.data.train[self.fitting]
-        head = self._trained_head(variables, self.features(variables, rows)["age"])
+        head = self._trained_head(variables, self._age_features(variables)[0])
         return with_part(variables, "age_head", head)
+
+    def _age_features(self, variables: Variables) -> list[np.ndarray]:
+        """Of the fitting rows and of the validation rows. The loop asks twice for the same."""
+        if self._encoded is None or self._encoded[0] is not variables:
+            rows = np.concatenate([self.data.train[self.fitting], self.data.validation])
+            features = self.features(variables, rows)["age"]
+            self._encoded = variables, np.split(features, [len(self.fitting)])
+        return self._encoded[1]
 
     def _trained_head(self, variables: Variables, features: np.ndarray) -> Variables:
         """The age head, fitted by least squares while training has left it at zero."""
@@ -68,8 +77,7 @@ class AgeTask(Task):
     ) -> tuple[dict[str, tuple[Readout, float]], np.ndarray]:
         """Each allowed readout with its validation error, and the validation features."""
         data, rows = self.data, self.data.train[self.fitting]
-        features = self.features(variables, np.concatenate([rows, data.validation]))["age"]
-        fitting, validation = np.split(features, [len(rows)])
+        fitting, validation = self._age_features(variables)
         head = self._trained_head(variables, fitting)
         candidates = {
             "head": [head_readout(head, self.objective.head or "linear", self.label_values)],

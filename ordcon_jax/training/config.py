@@ -133,6 +133,9 @@ class Config:
     """How far brightness, contrast and saturation vary; hue varies a tenth as far."""
     grey_probability: float = 0.2
     """The share of views turned grey."""
+    person_jitter: float = 0.0
+    """Identity, frozen backbone: how far all of a person's embeddings move together in a batch,
+    as a share of the embeddings' spread."""
 
     chunk_size: int | None = None
     """Images that a device embeds at a time (gradient caching). None takes all at once."""
@@ -169,10 +172,6 @@ class Config:
     def frozen(self) -> bool:
         return self.backbone in FROZEN_BACKBONES
 
-    @classmethod
-    def from_json(cls, saved: dict[str, Any]) -> "Config":
-        return cls(**(saved | {"lists": tuple(saved["lists"])}))
-
 
 def flag(field: str) -> str:
     return "--" + field.replace("_", "-")
@@ -182,7 +181,7 @@ _MAY_BE_ZERO = (
     *("fold", "seed", "adapter_width", "proxy_weight", "weight_decay", "warmup_fraction"),
     *("pretrain_steps", "pretrain_epochs", "finetune_steps", "finetune_epochs"),
     *("crop_jitter", "colour_jitter", "grey_probability", "checkpoint_seconds"),
-    *("age_weight", "reversal_start"),
+    *("age_weight", "reversal_start", "person_jitter"),
 )
 _BELOW = {
     "seed": 2**31,

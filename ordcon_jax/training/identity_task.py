@@ -1,5 +1,6 @@
 """Age-invariant recognition: two heads and gradient reversal, then a classifier (section III-C)."""
 
+import functools
 from typing import Any
 
 import jax
@@ -18,6 +19,7 @@ from ordcon_jax.training.data import AgedViews, TrainingData, rows_by_label
 from ordcon_jax.training.steps import AXIS, Batch, Metrics
 from ordcon_jax.training.task import FINETUNE, PRETRAIN, STREAMS, Task, part, with_part
 
+_VIEW_STREAM, _OFFSET_STREAM = 3, 4  # after the stages' own
 _MOST_VALIDATION_IMAGES = 3000  # all their pairs are held at once
 
 
@@ -65,11 +67,25 @@ class IdentityTask(Task):
             batch = self.shuffled(stage, step)
         else:
             stream, size = (self.config.seed, STREAMS[stage]), self.lengths[stage].batch_size
-            each = self.config.photos_per_person
-            batch = self.batch_of(people_batch(self.members, size, each, stream, step))
+            chosen = people_batch(self.members, size, self.config.photos_per_person, stream, step)
+            batch = self.batch_of(chosen)
             if self.data.views:
                 batch = self._with_views(batch, self.data.views, step)
+            if self.config.frozen and self.config.person_jitter:
+                batch["inputs"] += self._person_offsets(chosen, step)[batch["place"], None]
         return batch | {"people": self.identities[batch["chosen"]].astype(np.int32)}
+
+    def _person_offsets(self, chosen: np.ndarray, step: int) -> np.ndarray:
+        """One random offset per person, which makes them somebody new. Without it an adapter
+        learns to keep only the few directions in which its training people differ."""
+        people, owners = np.unique(self.identities[chosen], return_inverse=True)
+        rng = np.random.default_rng((self.config.seed, _OFFSET_STREAM, step))
+        offsets = rng.standard_normal((len(people), self.architecture.input_size), np.float32)
+        return self.config.person_jitter * self._spread * offsets[owners]
+
+    @functools.cached_property
+    def _spread(self) -> float:
+        return float(np.sqrt(self.data.inputs[self.data.train[self.fitting]].var(0).mean()))
 
     def _with_views(self, batch: Batch, views: AgedViews, step: int) -> Batch:
         """Extend each face's axis of views by its other age groups, or by a random one of them."""
@@ -77,7 +93,7 @@ class IdentityTask(Task):
         groups = (batch["labels"] + np.arange(1, count, dtype=np.int32)) % count
         rows = views.rows[batch["chosen"][..., None], groups]
         if self.config.view_groups == "one" and count > 1:
-            rng = np.random.default_rng((self.config.seed, step))
+            rng = np.random.default_rng((self.config.seed, _VIEW_STREAM, step))
             draws = rng.random((self.lengths[PRETRAIN].batch_size, count - 1))[batch["place"]]
             picked = (draws + (rows >= 0)).argmax(-1, keepdims=True)
             groups, rows = (np.take_along_axis(column, picked, -1) for column in (groups, rows))
@@ -93,7 +109,7 @@ class IdentityTask(Task):
         return batch | {name: np.concatenate([batch[name], added[name]], axis) for name in added}
 
     def begin_finetuning(self, variables: Variables) -> Variables:
-        """The classifier starts from each person's mean direction, so it fits from the first step."""
+        """The classifier starts from each person's mean direction, so it fits at once."""
         features = self.features(variables, self.data.train[self.fitting])["identity"]
         sums = np.zeros((len(self.members), features.shape[1]), np.float32)
         np.add.at(sums, self.identities[self.fitting], unit_rows(features))

@@ -157,7 +157,8 @@ class _Loop:
                 unread.clear()
                 if done in validations:
                     self._validate(stage, state["variables"], step)
-                stopping, due = hosts.from_all([self.stop.is_set(), self._checkpoint_due()]).any(0)
+                wishes = hosts.from_all([self.stop.is_set(), self._checkpoint_due()])
+                stopping, due = wishes.max(0)
                 if stopping or due or done == stage.steps:
                     self._save(state, step)
                 if stopping:

@@ -38,9 +38,12 @@ _SMALL_FROZEN_IDENTITY = {
     "photos_per_person": 8,
     "pretrain_steps": 100,
     "learning_rate": 0.001,
+    "identity_temperature": 0.2,
+    "age_weight": 0.3,
+    "person_jitter": 1.5,
     "finetune_batch_size": 128,
     "finetune_steps": 20,
-    "validations": 5,
+    "validations": 2,
 }
 
 _PAPER = {

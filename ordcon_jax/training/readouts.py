@@ -32,7 +32,7 @@ def least_squares_head(
     x = ((features - constants["centre"]) / constants["scale"]).astype(np.float64)
     y = (ages - middle_age(label_values)) / YEARS_PER_UNIT
     kernel = np.linalg.solve(x.T @ x + _RIDGE * len(x) * np.eye(x.shape[1]), x.T @ y)
-    dense = {"kernel": kernel[:, None].astype(np.float32), "bias": np.float32([y.mean()])}
+    dense = {"kernel": kernel[:, None].astype(np.float32), "bias": np.array([y.mean()], np.float32)}
     return {"params": {"dense": dense}, "constants": {"standardise": constants}}
 
 
@@ -56,7 +56,7 @@ def prototype_readouts(features: np.ndarray, ages: np.ndarray, people: np.ndarra
     centre = features.mean(0, keepdims=True)
     means = np.stack([features[rows].mean(0) for rows in groups]) - centre
     directions = means / np.maximum(np.linalg.norm(means, axis=1, keepdims=True), 1e-12)
-    group_ages = np.float32([ages[rows].mean() for rows in groups])
+    group_ages = np.array([ages[rows].mean() for rows in groups], np.float32)
     bias = np.log([[len(rows) for rows in groups]], dtype=np.float32)  # common ages are likelier
     return [
         Readout("prototypes", centre, sharpness * directions.T, bias, group_ages)

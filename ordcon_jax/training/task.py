@@ -211,10 +211,10 @@ class Task(abc.ABC):
                 keys = jax.vmap(jax.random.fold_in, (None, 0))(key, rows["view"])
                 inputs = jax.vmap(lambda key, crop: augment(key, crop, config))(keys, inputs)
             real = rows["real"] if trains else None
-            features, statistics = self.encoder.apply(
+            features, changed = self.encoder.apply(
                 encoder | statistics, inputs, real, reversal, mutable=list(statistics)
             )
-            return statistics, rows | features
+            return dict(changed), rows | features
 
         statistics = {kind: encoder[kind] for kind in encoder.keys() & {"batch_stats"}}
         statistics, rows = embed_in_chunks(embed, statistics, batch)

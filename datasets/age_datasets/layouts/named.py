@@ -34,7 +34,7 @@ NAMINGS = {
         r"\d+_(?P<person>.+)_(?P<age>\d{1,3})_(?P<gender>[mf])\.\w+", "0_MariaCallas_35_f.jpg"
     ),
     "cacd": _Naming(
-        r"(?P<age>[1-9]\d)_(?P<person>.*[^\W\d_].*)_\d{4}\.\w+", "14_Aaron_Johnson_0001.jpg"
+        r"(?P<age>[1-9]\d)_(?P<person>.*[^\W\d_].*)_0\d{3}\.\w+", "14_Aaron_Johnson_0001.jpg"
     ),
 }
 
@@ -47,8 +47,12 @@ def _match(dataset: str, file: str) -> re.Match[str] | None:
 def recognise_names(files: list[str]) -> str | None:
     """The public set that most of these names belong to."""
     sample = files[:: max(1, len(files) // 500)]
+    folders = {file.rpartition("/")[0] for file in sample}
     for dataset in NAMINGS:
-        if sum(bool(_match(dataset, file)) for file in sample) > len(sample) / 2:
+        matches = [match for file in sample if (match := _match(dataset, file))]
+        people = {match.groupdict().get("person") for match in matches}
+        # CACD's pattern also fits a camera's 12_IMG_0034.jpg, in a folder per person.
+        if len(matches) > len(sample) / 2 and (dataset != "cacd" or len(people) >= len(folders)):
             return dataset
     return None
 

@@ -35,7 +35,7 @@ class Split:
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "Split":
-        rows = {
+        rows: dict[str, Any] = {
             name: np.array(value, dtype=int)
             for name, value in saved.items()
             if isinstance(value, list)

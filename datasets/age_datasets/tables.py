@@ -33,7 +33,7 @@ class Table(NamedTuple):
 
 def clean(text: str) -> str:
     """Text without the differences that a reader cannot see."""
-    visible = re.sub("[\u200b\u200e\u200f\u2060\ufeff]", "", text)
+    visible = re.sub("[\x00\u200b\u200e\u200f\u2060\ufeff]", "", text)
     return " ".join(unicodedata.normalize("NFC", visible).split())
 
 

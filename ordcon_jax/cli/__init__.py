@@ -1,6 +1,7 @@
 """The `ordcon` command: parse, call the library, print."""
 
 import importlib
+import io
 import sys
 from collections.abc import Sequence
 
@@ -28,6 +29,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 0
     if name not in COMMANDS:
         return _fail(f"there is no command {name}: choose from {', '.join(COMMANDS)}", _MISUSED)
+
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # names that the locale cannot show
 
     from age_datasets import InputError
     from ordcon_jax.training.signals import Stopped

@@ -1,4 +1,4 @@
-"""Named configs. Each adapts to the task and the backbone; docs/training.md gives their scores."""
+"""Named configs. Each adapts to the task and the backbone; docs/results.md gives their scores."""
 
 from typing import Any, Literal
 
@@ -24,6 +24,9 @@ _SMOKE = {
 }
 
 _SMALL_TINY = {"image_size": 64, "pretrain_steps": 1500, "learning_rate": 0.004}
+
+# Each face brings a dozen views.
+_SMALL_WITH_VIEWS = {"batch_size": 12, "photos_per_person": 2, "pretrain_steps": 120}
 
 _SMALL_FROZEN_AGE = {
     "adapter_width": 256,
@@ -92,6 +95,8 @@ def make_config(preset: PresetName = "small", **overrides: Any) -> Config:
         layers.append(_SMALL_TINY)
     if preset == "small" and backbone in FROZEN_BACKBONES:
         layers.append(_SMALL_FROZEN_IDENTITY if identity else _SMALL_FROZEN_AGE)
+    elif preset == "small" and overrides.get("views", "none") != "none":
+        layers.append(_SMALL_WITH_VIEWS)
     if overrides.get("objective") == "simclr":
         layers.append({"augmentations": 2})
     fields: dict[str, Any] = {}

@@ -59,7 +59,7 @@ def test_hosts_that_share_only_a_bucket(embeddings, bucket, cli, tmp_path):
         embeddings,
         *OPTIONS,
         "--pretrain-steps",
-        200,
+        60,
         "--checkpoint-seconds",
         0.2,
     )

@@ -1,8 +1,9 @@
 """Named configs. Each adapts to the task and the backbone; docs/results.md gives their scores."""
 
+from collections.abc import Iterator
 from typing import Any, Literal
 
-from ordcon_jax.training.config import FROZEN_BACKBONES, Config
+from ordcon_jax.training.config import Config
 
 PresetName = Literal["smoke", "small", "paper"]
 
@@ -82,29 +83,34 @@ def make_config(preset: PresetName = "small", **overrides: Any) -> Config:
     >>> make_config("paper", pretrain_steps=10).pretrain_epochs is None
     True
     """
-    layers: list[dict[str, Any]] = [{"smoke": _SMOKE, "small": {}, "paper": _PAPER}[preset]]
-    backbone = (layers[0] | overrides).get("backbone", Config.backbone)
-    if backbone == "tiny" or backbone in FROZEN_BACKBONES:
-        layers.append({"weights": "random"})
-    identity = overrides.get("task") == "identity"
-    if identity:
-        layers.append({"age_group_years": 6})
-    if preset == "paper" and identity:
-        layers.append(_PAPER_IDENTITY)
-    if preset == "small" and backbone == "tiny":
-        layers.append(_SMALL_TINY)
-    if preset == "small" and backbone in FROZEN_BACKBONES:
-        layers.append(_SMALL_FROZEN_IDENTITY if identity else _SMALL_FROZEN_AGE)
-    elif preset == "small" and overrides.get("views", "none") != "none":
-        layers.append(_SMALL_WITH_VIEWS)
-    if overrides.get("objective") == "simclr":
-        layers.append({"augmentations": 2})
+    base: dict[str, Any] = {"smoke": _SMOKE, "small": {}, "paper": _PAPER}[preset]
     fields: dict[str, Any] = {}
-    for layer in (*layers, overrides):
+    for layer in (base, *_adaptations(preset, Config(**(base | overrides))), overrides):
         fields |= _displaced_lengths(layer) | layer
     config = Config(**fields)
     config.check()
     return config
+
+
+def _adaptations(preset: PresetName, asked: Config) -> Iterator[dict[str, Any]]:
+    identity = asked.task == "identity"
+    if asked.backbone == "tiny" or asked.frozen:
+        yield {"weights": "random"}
+    if identity:
+        yield {"age_group_years": 6}
+    if preset == "paper" and identity:
+        yield _PAPER_IDENTITY
+    if preset == "small":
+        if asked.frozen:
+            yield _SMALL_FROZEN_IDENTITY if identity else _SMALL_FROZEN_AGE
+        elif asked.views != "none":
+            yield _SMALL_WITH_VIEWS
+        elif asked.backbone == "tiny":
+            yield _SMALL_TINY
+        elif asked.objective == "ordcon" and not identity:
+            yield {"temperature": 0.15}
+    if asked.objective == "simclr":
+        yield {"augmentations": 2}
 
 
 def _displaced_lengths(layer: dict[str, Any]) -> dict[str, None]:

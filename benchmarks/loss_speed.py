@@ -1,6 +1,6 @@
 """Each loss, value and gradient, beside a matmul, its direct form and its fastest peer.
 
-python benchmarks/loss_speed.py [LOSS ...]
+python benchmarks/loss_speed.py [large] [direct]
 """
 
 import functools
@@ -117,48 +117,41 @@ def megabytes(program: Any) -> int:
     return program.memory_analysis().temp_size_in_bytes // 10**6
 
 
-def against_direct(name: str, rows: int, rounds: int) -> dict[str, float]:
-    forms = {"ours": OURS[name], "direct": of(losses.reference, name, name in WITH_PROXIES)}
-    return race({form: in_jax(compiled(loss, rows), rows) for form, loss in forms.items()}, rounds)
-
-
-def main(names: list[str]) -> None:
+def large() -> None:
     z = jnp.asarray(arrays(LARGE)[0])
     product = functools.partial(jax.jit(functools.partial(jnp.matmul, precision="highest")), z, z.T)
-    print(
-        f"JAX {jax.__version__} on {jax.devices()[0].device_kind}; d = {WIDTH}, {PROXIES} proxies\n"
-    )
-    print(
-        f"| Loss | Seconds, N = {LARGE} | Matmuls | Temporaries, MB | Against direct, "
-        f"N = {SMALL} | Against peers |"
-    )
-    print("|---|---|---|---|---|---|")
-    for name in names:
-        program = compiled(OURS[name], LARGE)
+    print(f"\n| Loss, N = {LARGE} | Seconds | Matmuls | Temporaries, MB | Against peers |")
+    print("|---|---|---|---|---|")
+    for name, loss in OURS.items():
+        program = compiled(loss, LARGE)
         peers = {peer: build() for peer, build in PEERS.get(name, {}).items()}
         rivals = {"ours": in_jax(program, LARGE), "matmul": lambda: product().block_until_ready()}
         seconds = race(rivals | peers, 7 if name == "ordcon_loss" else 3)
-        ours, lead = seconds["ours"], "-"
-        if name in WITH_DIRECT:
-            small = against_direct(name, SMALL, 3)
-            lead = f"{small['direct'] / small['ours']:.1f}x"
+        ours = seconds["ours"]
         leads = ", ".join(f"{seconds[peer] / ours:.1f}x {peer}" for peer in peers) or "-"
-        print(
-            f"| {name} | {ours:.3f} | {ours / seconds['matmul']:.2f} | {megabytes(program)} | "
-            f"{lead} | {leads} |",
-            flush=True,
-        )
-    if "rank_n_contrast_loss" in names:
-        seconds = against_direct("rank_n_contrast_loss", MEDIUM, 1)
-        print(
-            f"\nRank-N-Contrast, N = {MEDIUM}: {seconds['ours']:.3f} s, "
-            f"and {seconds['direct']:.1f} s in the direct form"
-        )
-    if "ordcon_loss" in names:
-        print(
-            f"OrdCon, N = {HUGE}: {megabytes(compiled(losses.ordcon_loss, HUGE))} MB of temporaries"
-        )
+        cost = f"{ours:.3f} | {ours / seconds['matmul']:.2f} | {megabytes(program)}"
+        print(f"| {name} | {cost} | {leads} |", flush=True)
+    print(f"\nOrdCon, N = {HUGE}: {megabytes(compiled(losses.ordcon_loss, HUGE))} MB")
+
+
+def direct() -> None:
+    """Ours all go first: after a direct form, freeing its gigabytes slows whatever comes next."""
+    cases = [*((name, SMALL) for name in WITH_DIRECT), ("rank_n_contrast_loss", MEDIUM)]
+
+    def seconds(module: Any, name: str, rows: int, rounds: int) -> float:
+        program = compiled(of(module, name, name in WITH_PROXIES), rows)
+        return race({name: in_jax(program, rows)}, rounds)[name]
+
+    ours = [seconds(losses, *case, rounds=9) for case in cases]
+    print("\n| Loss | N | Milliseconds | Against the direct form |\n|---|---|---|---|")
+    for (name, rows), time in zip(cases, ours, strict=True):
+        lead = seconds(losses.reference, name, rows, rounds=1 if rows == MEDIUM else 3) / time
+        print(f"| {name} | {rows} | {1000 * time:.1f} | {lead:.1f}x |", flush=True)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or list(OURS))
+    print(
+        f"JAX {jax.__version__} on {jax.devices()[0].device_kind}; d = {WIDTH}, {PROXIES} proxies"
+    )
+    for part in sys.argv[1:] or ["large", "direct"]:
+        {"large": large, "direct": direct}[part]()

@@ -30,6 +30,8 @@ def value_and_gradients(function, *arrays):
 @pytest.mark.parametrize(
     ("side", "size", "stride"),
     [
+        (2, 3, 1),
+        (2, 3, 2),
         (3, 3, 1),
         (8, 3, 1),
         (18, 3, 1),

@@ -35,13 +35,27 @@ def xla_convolve(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
 def _cpu_convolve(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
-    return xla_convolve(x, kernel, stride)
+    if min(x.shape[1:3]) >= len(kernel):
+        return xla_convolve(x, kernel, stride)
+    # On a map smaller than its kernel, XLA falls back to a far slower CPU routine.
+    return jax.lax.platform_dependent(
+        x,
+        kernel,
+        cpu=functools.partial(_by_matmul, stride=stride),
+        default=functools.partial(xla_convolve, stride=stride),  # an export may run elsewhere
+    )
+
+
+def _by_matmul(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
+    taps = range(-(len(kernel) // 2), len(kernel) // 2 + 1)
+    product = _patches(x, taps, taps, stride) @ kernel.reshape(-1, kernel.shape[-1])
+    return product.reshape(*x[:, ::stride, ::stride].shape[:3], kernel.shape[-1])
 
 
 def _forward(
     x: jax.Array, kernel: jax.Array, stride: int
 ) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
-    return xla_convolve(x, kernel, stride), (x, kernel)
+    return _cpu_convolve(x, kernel, stride), (x, kernel)
 
 
 def _backward(
@@ -109,8 +123,11 @@ def _kernel_gradient_by_convolution(
 
 def _patches(x: jax.Array, down: Sequence[int], across: Sequence[int], stride: int) -> jax.Array:
     """A row for each output pixel, holding the channels at each offset from it."""
+    channels = x.shape[-1]
     rows = math.prod(x[:, ::stride, ::stride].shape[:3])
-    return _with_offsets(_with_offsets(x, across, stride, 2), down, stride, 1).reshape(rows, -1)
+    return _with_offsets(_with_offsets(x, across, stride, 2), down, stride, 1).reshape(
+        rows, len(down) * len(across) * channels
+    )
 
 
 def _with_offsets(x: jax.Array, offsets: Sequence[int], stride: int, axis: int) -> jax.Array:

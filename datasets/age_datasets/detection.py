@@ -11,10 +11,13 @@ from PIL import Image, ImageOps
 from age_datasets.dlib_models import import_dlib, model_path
 from age_datasets.errors import InputError
 
-_EYE_POINTS = {"68": (slice(36, 42), slice(42, 48)), "5": (slice(2, 4), slice(0, 2))}
+_EYE_POINTS = {"68": (range(36, 42), range(42, 48)), "5": (range(2, 4), range(0, 2))}
 # The detector finds faces of 80 pixels or more, in time that grows with the area searched.
-_FIRST_SIDE = 640
+# Every photo is first brought to one size, so that its own does not change what is found.
+_FIRST_SIDE = 480
 _LARGEST_SIDE = 2560
+_CONVINCING_SCORE = 0.15  # a weaker find is often no face, so the search goes on for a better one
+_BOX_SHIFTS = ((0, 0), (-1, -1), (1, -1), (-1, 1), (1, 1))
 
 
 class Detection(NamedTuple):
@@ -49,27 +52,39 @@ class _Attempt(NamedTuple):
 
 
 def find_faces(photo: Image.Image, landmarks: str) -> list[Detection]:
-    """Every face that the first successful attempt finds, the dominant one first."""
+    """Every face that the first convincing attempt finds, the dominant one first."""
     detector, predictor = _models(landmarks)
+    searches = []
     for attempt in _attempts(max(photo.size)):
         pixels = attempt.pixels(photo)
         boxes, scores, _ = detector.run(pixels, 0)
-        ranked = sorted(
-            zip(boxes, scores, strict=True),
-            key=lambda found: -_dominance(found[0], found[1], pixels.shape),
-        )
-        faces = []
-        for box, _ in ranked:
-            points = np.array([(point.x, point.y) for point in predictor(pixels, box).parts()])
-            eyes = [points[eye].mean(axis=0) for eye in _EYE_POINTS[landmarks]]
-            centre = (box.center().x, box.center().y)
-            located = attempt.in_photo(np.array([*eyes, centre]), pixels, photo)
-            corners = located[2] + np.array([[-0.5], [0.5]]) * box.width() / attempt.scale
-            corners = np.clip(corners, 0, photo.size).round().astype(int)
-            faces.append(Detection(located[:2], tuple(corners.ravel().tolist())))
-        if faces:
-            return faces
-    raise InputError("no face found")
+        if scores:
+            searches.append((max(scores), attempt, pixels, list(zip(boxes, scores, strict=True))))
+            if max(scores) >= _CONVINCING_SCORE:
+                break
+    if not searches:
+        raise InputError("no face found")
+    _, attempt, pixels, found = max(searches, key=lambda search: search[0])
+    faces = []
+    for box, _ in sorted(found, key=lambda one: -_dominance(one[0], one[1], pixels.shape)):
+        eyes = _steady_eyes(predictor, landmarks, pixels, box)
+        centre = (box.center().x, box.center().y)
+        located = attempt.in_photo(np.array([*eyes, centre]), pixels, photo)
+        corners = located[2] + np.array([[-0.5], [0.5]]) * box.width() / attempt.scale
+        corners = np.clip(corners, 0, photo.size).round().astype(int)
+        faces.append(Detection(located[:2], tuple(corners.ravel().tolist())))
+    return faces
+
+
+def _steady_eyes(predictor: Any, landmarks: str, pixels: np.ndarray, box: Any) -> np.ndarray:
+    """The mean over slightly shifted boxes. One fit jumps by pixels when the photo is re-saved."""
+    dlib, step = import_dlib(), max(1, box.width() // 25)
+    fits = []
+    for across, down in _BOX_SHIFTS:
+        shape = predictor(pixels, dlib.translate_rect(box, dlib.point(across * step, down * step)))
+        eyes = [[shape.part(number) for number in eye] for eye in _EYE_POINTS[landmarks]]
+        fits.append([[(point.x, point.y) for point in eye] for eye in eyes])
+    return np.mean(fits, axis=(0, 2))
 
 
 @functools.cache
@@ -80,11 +95,12 @@ def _models(landmarks: str) -> tuple[Any, Any]:
 
 def _attempts(side: int) -> Iterator[_Attempt]:
     """From the likeliest to the least likely."""
-    first = min(1.0, _FIRST_SIDE / side)
+    first = _FIRST_SIDE / side
     yield _Attempt(first)
     yield _Attempt(first, padding=0.25)  # a face that fills the image
     yield _Attempt(2 * first, padding=0.1)  # a small face
     yield _Attempt(0.7 * first, padding=0.25, equalised=True)  # a faded or grainy print
+    yield _Attempt(0.4 * first, padding=0.25)  # a small, blurred crop
     if side > 2 * _FIRST_SIDE:
         yield _Attempt(_LARGEST_SIDE / side)  # a small face in a large photo
     for degrees, shrink in itertools.product((15, -15, 30, -30, 45, -45), (1, 0.6)):

@@ -12,6 +12,7 @@ from age_datasets.recognition import unit_rows
 Metric = Literal["hamming", "cosine", "euclidean", "spearman"]
 
 _CACHED_WORDS = 2**15
+_NUMPY_BUFFER = 1024  # with its default, NumPy copies broadcast rows before it compares them
 
 
 class RegionDistances:
@@ -37,7 +38,9 @@ class RegionDistances:
     def __call__(self, probes: np.ndarray) -> np.ndarray:
         """`[regions, probes, faces]`, in float32."""
         if self._in_bits and probes.dtype == np.uint8:
-            return self._bitwise_hamming(self._prepare(probes))
+            with np.errstate():  # restores the buffer size on leaving
+                np.setbufsize(_NUMPY_BUFFER)
+                return self._bitwise_hamming(self._prepare(probes))
         if self.metric == "hamming":
             pairs = zip(self._split(probes), self._split(self._features), strict=True)
             return np.array([cdist(*pair, "hamming") for pair in pairs], np.float32)

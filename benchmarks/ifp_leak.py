@@ -22,7 +22,7 @@ def main(source: str) -> None:
         galleries = Galleries(features, owners, keys, *settings.geometry(features))
         # Under keys that no gallery knows, nothing is taken out.
         for probe, probe_keys in (("removed", keys), ("left in", ["0"] * len(keys))):
-            scores = score_table(
+            scores, _ = score_table(
                 galleries.pair(features, probe_keys), owners, settings, Protocol(faces)
             )
             print(

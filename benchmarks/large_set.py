@@ -4,30 +4,13 @@ python benchmarks/large_set.py [68|5|none]
 """
 
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-from age_datasets.drawing import draw_face
-
-
-def write_replica(folder: Path, images: int) -> None:
-    (folder / "Album2").mkdir(parents=True)
-    rows = ["id_num,picture_num,dob,doa,race,gender,facial_hair,age,age_diff,glasses,photo"]
-    drawn: list[Path] = []
-    for row in range(images):
-        person, picture, age = 100_000 + row // 4, row % 4, 16 + row % 50
-        photo = folder / f"Album2/{person}_{picture}M{age}.JPG"
-        if row < 50:
-            draw_face(person, age).photo.save(photo)
-            drawn.append(photo)
-        else:
-            shutil.copyfile(drawn[row % 50], photo)
-        rows.append(f"{person},{picture},,,W,M,,{age},,,Album2/{photo.name}")
-    (folder / "morph_2008_nonCommercial.csv").write_text("\n".join(rows))
+from replicas import write_morph
 
 
 def prepare(folder: Path, landmarks: str) -> tuple[float, float]:
@@ -44,7 +27,7 @@ def main(landmarks: str = "68") -> None:
     for images in (5_500, 55_000):
         with tempfile.TemporaryDirectory() as scratch:
             os.environ["TFDS_DATA_DIR"] = str(Path(scratch, "store"))
-            write_replica(Path(scratch, "morph"), images)
+            write_morph(Path(scratch, "morph"), images, distinct=50)
             (seconds, peak), (again, _) = (
                 prepare(Path(scratch, "morph"), landmarks) for _ in range(2)
             )

@@ -9,12 +9,14 @@ import numpy as np
 from age_datasets import Faces
 from age_datasets.progress import track
 from age_datasets.protocols import Protocol, Split
-from age_datasets.recognition import cmc, rank_accuracy, standings, verification
+from age_datasets.recognition import cmc, hits, rank_accuracy, standings, verification
 from ifp.distances import Metric
 from ifp.ensemble import Ensemble
 from ifp.pairing import Galleries, nearest_neighbour_scores
 from ifp.selection import fit_ensemble
 from ifp.settings import Settings
+
+_GAP_BANDS = {"0-5": (0, 5), "5-10": (5, 10), "10-20": (10, 20), "20+": (20, np.inf)}
 
 
 def evaluate(faces: Faces, settings: Settings, protocol: Protocol) -> dict[str, Any]:
@@ -25,6 +27,7 @@ def evaluate(faces: Faces, settings: Settings, protocol: Protocol) -> dict[str, 
     whole_face = table if regions == 1 else pair_table(faces, features, 1, metric, settings.seed)
     owners = owners_of(faces)
     _, neighbour = _rank(nearest_neighbour_scores(whole_face), owners)
+    figures, standing = score_table(table, owners, settings, protocol)
     return {
         "dataset": faces.dataset,
         "synthetic": faces.synthetic,
@@ -32,10 +35,34 @@ def evaluate(faces: Faces, settings: Settings, protocol: Protocol) -> dict[str, 
         "features": settings.features,
         "metric": metric,
         "skipped": len(faces.skipped),
-        **score_table(table, owners, settings, protocol),
+        **figures,
         "nearest_neighbour_rank1": rank_accuracy(neighbour),
         "nearest_neighbour_cmc": cmc(neighbour),
+        "by_mean_age_gap": [
+            {
+                "years": years,
+                "probes": len(hits(standing[members])),
+                "rank1": rank_accuracy(standing[members]),
+                "nearest_neighbour_rank1": rank_accuracy(neighbour[members]),
+            }
+            for years, members in _age_gap_bands(faces, owners).items()
+        ],
     }
+
+
+def _age_gap_bands(faces: Faces, owners: np.ndarray) -> dict[str, np.ndarray]:
+    """Images by their mean distance in years from the person's other photos.
+
+    The identity task removes the nearer photos instead; here that would shrink one gallery alone.
+    """
+    gaps = np.full(len(faces), np.nan)
+    for owner in range(owners.max() + 1):
+        rows = np.flatnonzero(owners == owner)
+        others = faces.digests[rows, None] != faces.digests[rows]
+        if others.any():
+            years = np.abs(faces.ages[rows, None] - faces.ages[rows])
+            gaps[rows] = years.mean(-1, where=others)
+    return {name: (low <= gaps) & (gaps < high) for name, (low, high) in _GAP_BANDS.items()}
 
 
 def owners_of(faces: Faces) -> np.ndarray:
@@ -60,8 +87,8 @@ def fit_on(rows: np.ndarray, table: np.ndarray, owners: np.ndarray, settings: Se
 
 def score_table(
     table: np.ndarray, owners: np.ndarray, settings: Settings, protocol: Protocol
-) -> dict[str, Any]:
-    """Scores pooled over the folds, which between them hold out every image once."""
+) -> tuple[dict[str, Any], np.ndarray]:
+    """Figures pooled over the folds, which hold out every image once, and the `standings`."""
     margins, votes = np.empty(table.shape[:2]), np.empty(table.shape[:2], bool)
     choices: Counter[str] = Counter()
     jobs = (joblib.delayed(_fold)(table, owners, settings, split) for split in protocol)
@@ -88,7 +115,7 @@ def score_table(
         **verification(margins[mates], margins[rivals]),
         "cmc": cmc(standing),
         "chosen": dict(choices.most_common()),
-    }
+    }, standing
 
 
 def _fold(

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +26,8 @@ class FaceMatcher:
     """Trained SVMs, and the margins that validation people's impostors exceed once in a hundred.
 
     It holds no face and no face's features. A single photo and a person's several photos give
-    different margins, so each has its own threshold.
+    different margins, so each has its own threshold. `measured` is the method's score on held-out
+    people, where that was taken.
     """
 
     settings: Settings
@@ -33,6 +35,7 @@ class FaceMatcher:
     ensemble: Ensemble
     photo_threshold: float
     person_threshold: float
+    measured: dict[str, Any] | None = None
 
     @classmethod
     def fit(cls, faces: Faces, settings: Settings) -> "FaceMatcher":
@@ -54,8 +57,8 @@ class FaceMatcher:
         ]
         if not all(map(len, impostors)):
             raise InputError("too few people are left to calibrate a threshold: add people")
-        thresholds = (accept_threshold(scores, FALSE_ACCEPT_RATE) for scores in impostors)
-        return cls(settings, faces.framing, ensemble, *thresholds)
+        photo, person = (accept_threshold(scores, FALSE_ACCEPT_RATE) for scores in impostors)
+        return cls(settings, faces.framing, ensemble, photo, person)
 
     def verify(self, first: Photo, second: Photo, *, aligned: bool = False) -> Verification:
         """Do the dominant faces of two photos show one person?"""
@@ -97,6 +100,7 @@ class FaceMatcher:
             "settings": dataclasses.asdict(self.settings),
             "preprocessing": dataclasses.asdict(self.framing),
             "thresholds": [self.photo_threshold, self.person_threshold],
+            "measured": self.measured,
         }
         storage.save(path, "FaceMatcher", header, self.ensemble.to_arrays())
 
@@ -104,7 +108,8 @@ class FaceMatcher:
     def load(cls, path: str | os.PathLike[str]) -> "FaceMatcher":
         header, arrays = storage.load(path, "FaceMatcher")
         settings, framing = Settings(**header["settings"]), Framing(**header["preprocessing"])
-        return cls(settings, framing, Ensemble.from_arrays(arrays), *header["thresholds"])
+        ensemble, (photo, person) = Ensemble.from_arrays(arrays), header["thresholds"]
+        return cls(settings, framing, ensemble, photo, person, header.get("measured"))
 
     def _extract(self, crops: np.ndarray) -> np.ndarray:
         return EXTRACTORS[self.settings.features]().transform(crops)

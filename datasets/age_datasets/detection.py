@@ -17,6 +17,8 @@ _EYE_POINTS = {"68": (range(36, 42), range(42, 48)), "5": (range(2, 4), range(0,
 _FIRST_SIDE = 480
 _LARGEST_SIDE = 2560
 _CONVINCING_SCORE = 0.15  # a weaker find is often no face, so the search goes on for a better one
+_TOLERATED_DEGREES = 12
+_MOST_LEVELLINGS = 3
 _BOX_SHIFTS = ((0, 0), (-1, -1), (1, -1), (-1, 1), (1, 1))
 
 
@@ -67,13 +69,31 @@ def find_faces(photo: Image.Image, landmarks: str) -> list[Detection]:
     _, attempt, pixels, found = max(searches, key=lambda search: search[0])
     faces = []
     for box, _ in sorted(found, key=lambda one: -_dominance(one[0], one[1], pixels.shape)):
-        eyes = _steady_eyes(predictor, landmarks, pixels, box)
+        eyes = _upright_eyes(predictor, landmarks, pixels, box)
         centre = (box.center().x, box.center().y)
         located = attempt.in_photo(np.array([*eyes, centre]), pixels, photo)
         corners = located[2] + np.array([[-0.5], [0.5]]) * box.width() / attempt.scale
         corners = np.clip(corners, 0, photo.size).round().astype(int)
         faces.append(Detection(located[:2], tuple(corners.ravel().tolist())))
     return faces
+
+
+def _upright_eyes(predictor: Any, landmarks: str, pixels: np.ndarray, box: Any) -> np.ndarray:
+    """The predictor underestimates a strong tilt, so it is asked again on a levelled copy."""
+    eyes = _steady_eyes(predictor, landmarks, pixels, box) @ [1, 1j]
+    x, y = box.center().x, box.center().y
+    centre, turned = complex(x, y), 0.0
+    for _ in range(_MOST_LEVELLINGS):
+        tilt = float(np.angle(eyes[1] - eyes[0], deg=True))
+        if abs(tilt - turned) < _TOLERATED_DEGREES:
+            break
+        turned = tilt
+        copy = Image.fromarray(pixels).rotate(
+            tilt, Image.Resampling.BICUBIC, center=(x + 0.5, y + 0.5)
+        )
+        found = _steady_eyes(predictor, landmarks, np.array(copy), box) @ [1, 1j]
+        eyes = centre + (found - centre) * np.exp(1j * np.radians(tilt))
+    return np.column_stack([eyes.real, eyes.imag])
 
 
 def _steady_eyes(predictor: Any, landmarks: str, pixels: np.ndarray, box: Any) -> np.ndarray:

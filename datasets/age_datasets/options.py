@@ -42,8 +42,7 @@ class DataOptions:
     dataset: DatasetName | None = None
     """The kind of source. Recognised from its file names when left out."""
     landmarks: Landmarks = "68"
-    """dlib's landmark model: 68 points (the paper's; no commercial use), 5 points (public
-    domain), or none for images that are already aligned."""
+    """dlib's model: 68 (the paper's; no commercial use), 5 (public domain), none if aligned."""
     keep_people: str | None = None
     """A text file of people to keep, one per line."""
     one_per_age: bool = False

@@ -35,15 +35,20 @@ def standings(scores: np.ndarray, mates: np.ndarray, rivals: np.ndarray) -> np.n
     return np.where(mates.any(-1, keepdims=True), np.stack(counts, -1), np.nan)
 
 
-def hits(standing: np.ndarray, rank: int = 1) -> np.ndarray:
-    """Each matched probe's chance of a hit within `rank`, were ties broken at random."""
-    ahead, tied = standing[~np.isnan(standing[:, 0])].T
+def chances(standing: np.ndarray, rank: int = 1) -> np.ndarray:
+    """Each probe's chance of a hit within `rank`, were ties broken at random; NaN if unmatched."""
+    ahead, tied = standing.T
     return np.clip((rank - ahead) / (tied + 1), 0, 1)
 
 
+def hits(standing: np.ndarray, rank: int = 1) -> np.ndarray:
+    """The `chances` of the matched probes."""
+    return chances(standing[~np.isnan(standing[:, 0])], rank)
+
+
 def rank_accuracy(standing: np.ndarray, rank: int = 1) -> float | None:
-    chances = hits(standing, rank)
-    return float(chances.mean()) if len(chances) else None
+    matched = hits(standing, rank)
+    return float(matched.mean()) if len(matched) else None
 
 
 def cmc(standing: np.ndarray) -> list[float | None]:

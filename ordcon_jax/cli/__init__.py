@@ -11,6 +11,8 @@ COMMANDS = {
     "train": "Pre-train, fine-tune and evaluate one fold. Run it again to resume.",
     "eval": "Score a model on its held-out people, or on another set.",
     "crossval": "Train and score every fold of a protocol. Run it again to resume.",
+    "experiment": "Compare objectives or settings, with intervals. Run it again to resume.",
+    "report": "Write one self-contained HTML page about runs.",
     "predict": "Estimate ages in photos.",
     "verify": "Tell whether two photos show one person.",
     "identify": "Find the people in photos in a gallery.",

@@ -10,8 +10,9 @@ from tyro.conf import OmitArgPrefixes, Positional
 import age_datasets
 from age_datasets import DataOptions, InputError
 from age_datasets.summary import summarise, write_age_histogram, write_contact_sheet
-from ordcon_jax.cli.output import Result, show
+from ordcon_jax.cli.output import show
 from ordcon_jax.cli.parsing import Json, parse
+from ordcon_jax.formatting import Result
 
 _SKIPPED_SHOWN = 20
 

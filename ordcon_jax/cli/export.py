@@ -7,8 +7,9 @@ from typing import Literal
 from tyro.conf import Positional
 
 import ordcon_jax
-from ordcon_jax.cli.output import Result, show
+from ordcon_jax.cli.output import show
 from ordcon_jax.cli.parsing import Json, parse
+from ordcon_jax.formatting import Result
 
 
 @dataclasses.dataclass(frozen=True)

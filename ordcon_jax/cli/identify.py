@@ -7,8 +7,9 @@ from tyro.conf import Positional
 
 from age_datasets import InputError
 from ordcon_jax.cli.matchers import open_matcher
-from ordcon_jax.cli.output import Result, show, table
+from ordcon_jax.cli.output import show, table
 from ordcon_jax.cli.parsing import Aligned, Json, parse
+from ordcon_jax.formatting import Result
 
 
 @dataclasses.dataclass(frozen=True)

@@ -13,8 +13,9 @@ from age_datasets.protocols import Protocol
 from ifp import FaceMatcher
 from ifp.evaluation import evaluate
 from ifp.settings import Settings
-from ordcon_jax.cli.output import Result, heading, percent, show, table
+from ordcon_jax.cli.output import show, table
 from ordcon_jax.cli.parsing import Json, parse
+from ordcon_jax.formatting import Result, caveats, heading, percent
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -24,7 +25,7 @@ class Arguments:
     protocol: Literal["kfold", "lopo"] = "kfold"
     """Five folds of people, or the paper's one fold per person."""
     out: str | None = None
-    """Also train on all the data, and save a model for verify and identify to this new file."""
+    """Also train on all the data, and save a model for verify, identify and report here."""
     json: Json = False
     method: OmitArgPrefixes[Settings]
     reading: OmitArgPrefixes[DataOptions]
@@ -36,9 +37,11 @@ def run(arguments: Sequence[str]) -> None:
         raise InputError(f"{args.out} already exists: choose another --out, or delete it")
     faces = age_datasets.load(args.data, **vars(args.reading))
     faces.require_people()
-    if args.out:
-        FaceMatcher.fit(faces, args.method).save(args.out)
-    result = evaluate(faces, args.method, Protocol(faces, args.protocol, seed=args.method.seed))
+    protocol = Protocol(faces, args.protocol, seed=args.method.seed)
+    matcher = FaceMatcher.fit(faces, args.method) if args.out else None
+    result = evaluate(faces, args.method, protocol)
+    if matcher and args.out:
+        dataclasses.replace(matcher, measured=result).save(args.out)
     show(result, args.json, _lines)
 
 
@@ -64,7 +67,4 @@ def _lines(result: Result) -> Iterator[str]:
     yield "Settings used: " + "; ".join(
         f"{name} in {n} folds" for name, n in result["chosen"].items()
     )
-    if result["without_match"]:
-        yield (
-            f"{result['without_match']:,} probes have no match in the gallery, and are not counted."
-        )
+    yield from caveats(result)

@@ -10,8 +10,9 @@ from tyro.conf import Positional
 
 import ordcon_jax
 from age_datasets import InputError
-from ordcon_jax.cli.output import printable, show, table
+from ordcon_jax.cli.output import show, table
 from ordcon_jax.cli.parsing import Aligned, Json, parse
+from ordcon_jax.formatting import printable
 
 _YEARS = ("age", "low", "high")
 

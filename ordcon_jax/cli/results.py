@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from ordcon_jax.cli.output import Result, heading, number, percent, table
+from ordcon_jax.cli.output import table
+from ordcon_jax.formatting import Result, caveats, heading, number, percent
 
 
 def result_lines(result: Result) -> Iterator[str]:
@@ -12,15 +13,7 @@ def result_lines(result: Result) -> Iterator[str]:
         style = number if name.endswith("mae") else percent
         spread = style(result["std_over_folds"].get(name))
         yield f"{name}, mean over {len(result['folds'])} folds: {style(mean)} (std {spread})"
-    if any((overlap := result["overlap"]).values()):
-        yield (
-            f"Overlap: {overlap['person']:,} of these images show a person seen in training, "
-            f"and {overlap['image']:,} are copies of a training image."
-        )
-    if result.get("evaluated_on") == "validation":
-        yield "These images also chose and calibrated the model; test it on another set."
-    if result.get("note"):
-        yield f"Note: {result['note']}."
+    yield from caveats(result)
 
 
 def _age(result: Result) -> list[str]:
@@ -56,15 +49,11 @@ def _identity(result: Result) -> Iterator[str]:
         f"Align: {number(result['align'])} on augmented views, "
         f"{number(result['align_photos'])} on photos"
     )
-    if result["without_match"]:
-        yield (
-            f"{result['without_match']:,} probes have no match in the gallery, and are not counted."
-        )
     if megaface := result.get("megaface"):
         yield (
             f"MegaFace protocol: rank-1 {percent(megaface['rank1'])} of {megaface['pairs']:,} "
-            "pairs "
-            f"against {megaface['distractors']:,} distractors; {megaface['skipped']:,} left out"
+            f"pairs against {megaface['distractors']:,} distractors; "
+            f"{megaface['skipped']:,} left out"
         )
 
 

@@ -7,9 +7,10 @@ from typing import Literal
 from tyro.conf import OmitArgPrefixes
 
 from age_datasets import SYNTHETIC, DataOptions
-from ordcon_jax.cli.output import Result, heading, number, percent, show, table
+from ordcon_jax.cli.output import show, table
 from ordcon_jax.cli.parsing import Json, parse
 from ordcon_jax.cli.train import joined
+from ordcon_jax.formatting import Result, heading, number, percent
 from ordcon_jax.synthesis.config import GeneratorConfig
 from ordcon_jax.training.launch import Cluster
 

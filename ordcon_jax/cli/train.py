@@ -5,6 +5,7 @@ import dataclasses
 import os
 import sys
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from tyro.conf import OmitArgPrefixes
 
@@ -22,23 +23,24 @@ class Arguments:
     out: str
     """The folder for the run, local or remote."""
     data: str = SYNTHETIC
-    """A folder, an archive, a CSV or an .npz of embeddings. The default is the drawn faces, on
-    which the small preset trains the tiny backbone and downloads nothing."""
+    """A folder, an archive, a CSV, an .npz of embeddings, or the synthetic drawn faces."""
     preset: PresetName = "small"
-    """smoke takes seconds, small takes minutes on a CPU, and paper is the paper's recipe. The
-    defaults shown below are those of small for age; a flag that you give overrides any preset."""
+    """smoke takes seconds, small takes minutes on a CPU, and paper is the paper's recipe."""
     json: Json = False
     reading: OmitArgPrefixes[DataOptions]
     config: OmitArgPrefixes[Config]
     cluster: OmitArgPrefixes[Cluster]
 
     def resolve(self, arguments: Sequence[str]) -> Config:
+        return make_config(self.preset, **self.overrides(arguments))
+
+    def overrides(self, arguments: Sequence[str]) -> dict[str, Any]:
         overrides = given(arguments, self.config)
         if self.data.lower().endswith(".npz"):
             overrides.setdefault("backbone", "embeddings")
         elif self.data == SYNTHETIC and self.preset == "small":
             overrides.setdefault("backbone", "tiny")
-        return make_config(self.preset, **overrides)
+        return overrides
 
 
 @contextlib.contextmanager
@@ -62,7 +64,7 @@ def run(arguments: Sequence[str]) -> None:
     config = args.resolve(arguments)
     with joined(args.cluster):
         from ordcon_jax.evaluation.data import Data
-        from ordcon_jax.evaluation.experiment import train
+        from ordcon_jax.evaluation.fold import train
 
         result = train(Data.open(args.data, args.reading), config, args.out)
     show(result, args.json, result_lines)

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from tyro.conf import Positional
 
 from ordcon_jax.cli.matchers import open_matcher
-from ordcon_jax.cli.output import Result, percent, show
+from ordcon_jax.cli.output import show
 from ordcon_jax.cli.parsing import Aligned, Json, parse
+from ordcon_jax.formatting import Result, percent
 
 
 @dataclasses.dataclass(frozen=True)

@@ -10,7 +10,7 @@ from age_datasets.files import write_json
 from age_datasets.progress import progress_bar
 from ordcon_jax.evaluation import scoring
 from ordcon_jax.evaluation.data import Data
-from ordcon_jax.evaluation.experiment import train_split
+from ordcon_jax.evaluation.fold import train_split
 from ordcon_jax.training import hosts
 from ordcon_jax.training.config import Config
 from ordcon_jax.training.run import Run

@@ -5,7 +5,7 @@ import os
 from typing import Any, Protocol
 
 import age_datasets.protocols
-from age_datasets import SYNTHETIC, DataOptions, Faces
+from age_datasets import SYNTHETIC, DataOptions, Faces, InputError
 from age_datasets.files import as_path
 from age_datasets.options import ProtocolName
 from age_datasets.store import open_prepared, prepare
@@ -45,6 +45,21 @@ class Data:
             options = dataclasses.replace(options, keep_people=str(as_path(options.keep_people)))
         absolute = SYNTHETIC if os.fspath(source) == SYNTHETIC else str(as_path(source))
         return cls(open_prepared(location), absolute, options)
+
+    @classmethod
+    def reopen(cls, record: dict[str, Any], source: str | None = None) -> "Data":
+        """The data that a run's `record` describes, at `source` if it has moved."""
+        data = cls.open(source or record["source"], DataOptions(**record["options"]))
+        if changed := data.changes(record):
+            raise InputError(
+                f"{data.source} has changed in its {', '.join(changed)} since training: "
+                "restore it, or name a set with --data"
+            )
+        return data
+
+    def changes(self, record: dict[str, Any]) -> list[str]:
+        now = self.faces.fingerprints
+        return [part for part in now if record["fingerprints"][part] != now[part]]
 
     def protocol(self, settings: SplitSettings) -> age_datasets.protocols.Protocol:
         lists = settings.lists

@@ -67,24 +67,17 @@ def _test_data(
         return faces, Split(NO_ROWS, NO_ROWS, np.arange(len(faces)), note=note), None
 
     saved, (split, seen) = run.record()["data"], read_split(run)
-    faces = Data.open(
-        source or saved["source"], options if source else DataOptions(**saved["options"])
-    ).faces
-    changed = [
-        part for part, hashed in faces.fingerprints.items() if saved["fingerprints"][part] != hashed
-    ]
-    if not changed:
-        return faces, split, seen
-    if source is None:
-        raise InputError(
-            f"{saved['source']} has changed in its {', '.join(changed)} since training: "
-            "restore it, or score it as another set with --data"
-        )
+    data = Data.open(source, options) if source else Data.reopen(saved)
+    return data.faces, unseen_part(data.faces, seen) if data.changes(saved) else split, seen
+
+
+def unseen_part(faces: Faces, seen: Seen) -> Split:
+    """All of another set as test images, less any copies of a run's training images."""
     copies = seen.images_in(faces)
     if copies.all():
-        raise InputError(f"the model was trained on every image of {source}: give other data")
+        raise InputError("the model was trained on every image of this set: give other data")
     note = f"{copies.sum()} copies of training images were left out" if copies.any() else ""
-    return faces, Split(NO_ROWS, NO_ROWS, np.flatnonzero(~copies), note=note), seen
+    return Split(NO_ROWS, NO_ROWS, np.flatnonzero(~copies), note=note)
 
 
 def _embed(model: Model, faces: Faces, rows: np.ndarray) -> np.ndarray:

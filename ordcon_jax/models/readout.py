@@ -28,6 +28,7 @@ class Readout:
     bias: ArrayLike
     ages: ArrayLike
 
+    @jax.jit
     def __call__(self, features: ArrayLike) -> jax.Array:
         ages = jnp.asarray(self.ages)
         x = jnp.subtract(features, self.centre)

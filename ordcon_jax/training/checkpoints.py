@@ -63,6 +63,11 @@ class Checkpoints:
             raise InputError(f"every checkpoint is damaged: delete {self.folder} to start again")
         return None
 
+    def peek(self) -> dict[str, Any] | None:
+        """The newest checkpoint if it is sound, for a reader that must change nothing."""
+        steps = self._steps()
+        return self._sound_arrays(max(steps)) if steps else None
+
     def _sound_arrays(self, step: int) -> dict[str, Any] | None:
         parts = ocp.args.Composite(arrays=ocp.args.StandardRestore(), check=ocp.args.JsonRestore())
         try:

@@ -32,7 +32,7 @@ OPERATIONAL_FIELDS = ("checkpoint_seconds", "log_every", "tensorboard")
 
 @dataclasses.dataclass(frozen=True)
 class Config:
-    """The settings of one run. The defaults are the `small` preset for age."""
+    """The settings of one run. Each overrides the preset; the defaults are `small`'s for age."""
 
     task: Task = "age"
     """What to learn."""
@@ -79,7 +79,7 @@ class Config:
     """The length of pre-training. Give this or the epochs."""
     pretrain_epochs: float | None = 25
     """The length of pre-training, in passes over the training images."""
-    pretrain_step_limit: int | None = 2400
+    pretrain_step_limit: int | None = 1500
     """Keeps the preset short on a large set. Giving the steps or the epochs lifts it."""
     optimizer: Literal["adamw", "lars"] = "adamw"
     """The pre-training optimiser."""
@@ -110,8 +110,7 @@ class Config:
     views: Literal["none", "real", "generator", "folder"] = "none"
     """Identity: where each face's views in the other age groups come from."""
     views_from: str | None = None
-    """Identity: the folder of aged faces, or a finished `ordcon synthesize` run. Without one, a
-    generator is trained inside this run."""
+    """Identity: a folder of aged faces, or a `synthesize` run. None trains a generator here."""
     generator_steps: int = 1500
     """Identity: how long a generator is trained inside this run."""
     view_groups: Literal["all", "one"] = "all"
@@ -134,8 +133,7 @@ class Config:
     grey_probability: float = 0.2
     """The share of views turned grey."""
     person_jitter: float = 0.0
-    """Identity, frozen backbone: how far all of a person's embeddings move together in a batch,
-    as a share of the embeddings' spread."""
+    """Identity, frozen backbone: a shift of all of one person's embeddings, in their spreads."""
 
     chunk_size: int | None = None
     """Images that a device embeds at a time (gradient caching). None takes all at once."""

@@ -35,6 +35,7 @@ class Objective(NamedTuple):
     loss: Callable[[AgeBatch], jax.Array]
     head: HeadKind | None = None
     temperature: float = TEMPERATURE
+    proxies: bool = False
 
 
 def _with_proxies(loss: Callable[..., jax.Array], batch: AgeBatch, **options: Any) -> jax.Array:
@@ -54,8 +55,15 @@ def _soft_proxy(batch: AgeBatch) -> jax.Array:
     return _with_proxies(losses.soft_proxy_loss, batch, label_values=batch.label_values)
 
 
+def _geometric_order(batch: AgeBatch) -> jax.Array:
+    return _with_proxies(losses.geometric_order_loss, batch)
+
+
 def _order_and(matching: Callable[[AgeBatch], jax.Array]) -> Objective:
-    return Objective(lambda batch: _order(batch) + batch.config.proxy_weight * matching(batch))
+    def objective(batch: AgeBatch) -> jax.Array:
+        return _order(batch) + batch.config.proxy_weight * matching(batch)
+
+    return Objective(objective, proxies=True)
 
 
 def _by_pairs(loss: Callable[..., jax.Array], labels: str, temperature: float) -> Objective:
@@ -84,14 +92,14 @@ def middle_age(label_values: Any) -> Any:
 
 OBJECTIVES: dict[ObjectiveName, Objective] = {
     "ordcon": _order_and(_soft_proxy),
-    "order": Objective(_order),
-    "hard-proxy": Objective(_hard_proxy),
-    "soft-proxy": Objective(_soft_proxy),
+    "order": Objective(_order, proxies=True),
+    "hard-proxy": Objective(_hard_proxy, proxies=True),
+    "soft-proxy": Objective(_soft_proxy, proxies=True),
     "order-hard-proxy": _order_and(_hard_proxy),
     "supcon": _by_pairs(losses.supcon_loss, "labels", IDENTITY_TEMPERATURE),
     "simclr": _by_pairs(losses.multi_positive_loss, "images", IDENTITY_TEMPERATURE),
     "rank-n-contrast": _by_pairs(losses.rank_n_contrast_loss, "ages", 2.0),
-    "gol": Objective(lambda batch: _with_proxies(losses.geometric_order_loss, batch), None, 1.0),
+    "gol": Objective(_geometric_order, temperature=1.0, proxies=True),
     "l1": Objective(_l1, head="linear"),
     "mean-variance": _by_distribution(losses.mean_variance_loss),
     "or-cnn": Objective(

@@ -15,15 +15,18 @@ _FINETUNE_GRADIENT_NORM = 5.0
 
 def pretraining_optimizer(config: Config, steps: int, batch: int) -> optax.GradientTransformation:
     lars = config.optimizer == "lars"
-    rate, decay = (0.3 * batch / 256, 1e-6) if lars else (2e-3, 0.05)
-    schedule = warmup_cosine(config.learning_rate or rate, steps, config.warmup_fraction)
-    decay = decay if config.weight_decay is None else config.weight_decay
+    schedule = warmup_cosine(peak_rate(config, batch), steps, config.warmup_fraction)
+    decay = (1e-6 if lars else 0.05) if config.weight_decay is None else config.weight_decay
     if not lars:
         return optax.adamw(schedule, weight_decay=decay, mask=_is_matrix)
     return optax.chain(
         optax.lars(schedule, decay, weight_decay_mask=_is_matrix, trust_ratio_mask=_is_matrix),
         optax.masked(optax.scale(_LARS_VECTOR_RATE), _is_vector),
     )
+
+
+def peak_rate(config: Config, batch: int) -> float:
+    return config.learning_rate or (0.3 * batch / 256 if config.optimizer == "lars" else 2e-3)
 
 
 def finetuning_optimizer(config: Config, steps: int) -> optax.GradientTransformation:

@@ -12,6 +12,7 @@ import numpy as np
 
 from age_datasets import Framing, InputError
 from age_datasets.progress import say
+from age_datasets.recognition import unit_rows
 from ordcon_jax.inference.bundle import read_bundle
 from ordcon_jax.inference.encoding import encode
 from ordcon_jax.inference.model import Model
@@ -33,6 +34,7 @@ PRETRAIN, FINETUNE = "pretrain", "finetune"
 
 STREAMS = {PRETRAIN: 1, FINETUNE: 2}
 _PROXY_SPREAD = 0.1  # the losses ignore scale, so small proxies are quick to move
+_PROXY_SMOOTHING = 1.0  # in labels; one age's few faces give a noisy mean
 _MOST_FITTING_ROWS = 20_000
 
 
@@ -106,6 +108,8 @@ class Task(abc.ABC):
             FINETUNE: finetuning_optimizer(config, self.lengths[FINETUNE].steps),
         }
         shapes = (self.architecture, *self.heads.values())
+        # Inside a step, the seed is used only to augment images.
+        compiled = dataclasses.replace(config, fold=0, seed=0 if config.frozen else config.seed)
         return [
             Stage(
                 stage,
@@ -116,7 +120,7 @@ class Task(abc.ABC):
                 begin=self.begin_finetuning if stage == FINETUNE else None,
                 validate=self.validate,
                 validations=config.validations,
-                program=(stage, length, shapes, dataclasses.replace(config, fold=0)),
+                program=(stage, length, shapes, compiled),
             )
             for stage, length in self.lengths.items()
         ]
@@ -135,10 +139,21 @@ class Task(abc.ABC):
             embeddings = self.data.inputs[self.data.train[self.fitting]]
             constants = standardisation(embeddings, math.sqrt(embeddings.shape[1]))
             encoder["constants"]["trunk"]["standardise"] = constants
-        return with_part(variables, "encoder", encoder)
+        variables = with_part(variables, "encoder", encoder)
+        if config.init_from and self.objective.proxies:
+            variables["params"]["proxies"] = self._proxies_among_features(variables)
+        return variables
+
+    def _proxies_among_features(self, variables: Variables) -> np.ndarray:
+        """Random proxies would pull inherited features apart before they found their places."""
+        features = self.features(variables, self.data.train[self.fitting])["age"]
+        gaps = np.arange(len(self.label_values))[:, None] - self.labels[self.fitting]
+        weights = np.exp(-np.abs(gaps) / _PROXY_SMOOTHING)
+        length = _PROXY_SPREAD * math.sqrt(features.shape[1])
+        return length * unit_rows(weights @ unit_rows(features)).astype(np.float32)
 
     def _inherit(self, encoder: Variables, source: str) -> Variables:
-        """Proxies and heads depend on the ages and people at hand, so they start afresh."""
+        """Proxies and heads depend on the ages and people at hand, so they are not inherited."""
         parent = read_bundle(source)
         ours, theirs = self.architecture, parent.architecture
         size = ours.input_size if theirs.takes_images else theirs.input_size

@@ -1,0 +1,1 @@
+"""Comparisons of training settings on equal terms, with intervals."""

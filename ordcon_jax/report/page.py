@@ -1,0 +1,65 @@
+"""Putting the page together."""
+
+import os
+from collections.abc import Sequence
+
+import jinja2
+from etils import epath
+
+from age_datasets import InputError
+from age_datasets.files import as_path, write_whole
+from ordcon_jax.formatting import printable
+from ordcon_jax.report.ages import age_sections
+from ordcon_jax.report.feature_space import feature_space_section
+from ordcon_jax.report.recognition import recognition_sections
+from ordcon_jax.report.subjects import read_subjects
+from ordcon_jax.report.training import training_sections
+
+_SIGNATURE = b'<meta name="generator" content="ordcon report">'
+
+
+def write_report(
+    runs: Sequence[str],
+    out: str | os.PathLike[str],
+    *,
+    source: str | None = None,
+    show_faces: bool = False,
+) -> epath.Path:
+    """Write one page that needs no other file, script or network.
+
+    Args:
+        runs: Folders of runs or cross-validations, or files of `ordcon ifp`.
+        source: The runs' data, if it has moved.
+    """
+    path = as_path(out)
+    if path.exists() and not _is_report(path):
+        raise InputError(f"{out} exists and is not a report: choose another --out")
+    subjects = read_subjects(runs, source)
+    sections = [
+        *age_sections([subject for subject in subjects if subject.task == "age"], show_faces),
+        *recognition_sections(subjects),
+        feature_space_section(subjects, show_faces),
+        *training_sections(subjects),
+    ]
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, ""),
+        autoescape=True,
+        finalize=lambda value: printable(str(value)),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    page = environment.get_template("page.html").render(
+        subjects=subjects, sections=[section for section in sections if section.panels]
+    )
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_whole(path, page.encode())
+    return path
+
+
+def _is_report(path: epath.Path) -> bool:
+    if path.is_dir():
+        return False
+    with path.open("rb") as file:
+        start = file.read(400)
+    return not start or _SIGNATURE in start  # type: ignore[operator]

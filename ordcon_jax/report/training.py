@@ -1,0 +1,46 @@
+"""Loss and validation curves."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ordcon_jax.report.charts import drawing
+from ordcon_jax.report.panels import Panel, Section
+from ordcon_jax.report.subjects import Subject
+
+_Log = list[dict[str, Any]]
+
+
+def training_sections(subjects: list[Subject]) -> Iterator[Section]:
+    logs = {subject.name: subject.logs() for subject in subjects}
+    yield Section(
+        "Loss",
+        "One line per fold. Each stage has its own loss, and the order loss can be negative.",
+        [panel for name in logs for panel in _curves(name, logs[name], validation=False)],
+    )
+    yield Section(
+        "Validation",
+        "Scores on the validation people, which chose the model.",
+        [panel for name in logs for panel in _curves(name, logs[name], validation=True)],
+    )
+
+
+def _curves(name: str, logs: list[_Log], validation: bool) -> Iterator[Panel]:
+    curves: dict[str, dict[int, list[tuple[int, float]]]] = {}
+    for fold, log in enumerate(logs):
+        for line in log:
+            for key, value in line.items():
+                if key not in ("step", "stage") and key.startswith("validation_") == validation:
+                    label = (
+                        key.removeprefix("validation_") if validation else f"{line['stage']} {key}"
+                    )
+                    points = curves.setdefault(label.replace("_", " "), {}).setdefault(fold, [])
+                    points.append((line["step"], value))
+    if not curves:
+        return
+    with drawing(xlabel="Step") as chart:
+        for colour, (label, folds) in enumerate(curves.items()):
+            for place, points in enumerate(folds.values()):
+                steps, values = zip(*points, strict=True)
+                style = {"marker": "o" if len(points) < 12 else "", "alpha": len(logs) ** -0.35}
+                chart.line(steps, values, "" if place else label, color=f"C{colour}", **style)
+    yield Panel(name, chart.uri)

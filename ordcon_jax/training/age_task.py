@@ -16,11 +16,12 @@ from ordcon_jax.training.readouts import (
     prototype_readouts,
 )
 from ordcon_jax.training.steps import Batch, Metrics
-from ordcon_jax.training.task import PRETRAIN, Task, part, with_part
+from ordcon_jax.training.task import PRETRAIN, Task
+from ordcon_jax.training.variables import part, with_part
 
 
 class AgeTask(Task):
-    _encoded: tuple[Variables, list[np.ndarray]] | None = None
+    _encoded: tuple[tuple[Variables, list[np.ndarray]], ...] = ()
 
     def loss(
         self, stage: str, variables: Variables, batch: Batch, step: jax.Array
@@ -53,12 +54,14 @@ class AgeTask(Task):
         return with_part(variables, "age_head", head)
 
     def _age_features(self, variables: Variables) -> list[np.ndarray]:
-        """Of the fitting rows and of the validation rows. The loop asks twice for the same."""
-        if self._encoded is None or self._encoded[0] is not variables:
-            rows = np.concatenate([self.data.train[self.fitting], self.data.validation])
-            features = self.features(variables, rows)["age"]
-            self._encoded = variables, np.split(features, [len(self.fitting)])
-        return self._encoded[1]
+        """Of the fitting rows and of the validation rows. Either stage's are asked for again."""
+        for known, features in self._encoded:
+            if known is variables:
+                return features
+        rows = np.concatenate([self.data.train[self.fitting], self.data.validation])
+        features = np.split(self.features(variables, rows)["age"], [len(self.fitting)])
+        self._encoded = (*self._encoded[-1:], (variables, features))
+        return features
 
     def _trained_head(self, variables: Variables, features: np.ndarray) -> Variables:
         """The age head, fitted by least squares while training has left it at zero."""

@@ -17,7 +17,8 @@ from ordcon_jax.training.batches import people_batch
 from ordcon_jax.training.config import Config
 from ordcon_jax.training.data import AgedViews, TrainingData, rows_by_label
 from ordcon_jax.training.steps import AXIS, Batch, Metrics
-from ordcon_jax.training.task import FINETUNE, PRETRAIN, STREAMS, Task, part, with_part
+from ordcon_jax.training.task import FINETUNE, PRETRAIN, STREAMS, Task
+from ordcon_jax.training.variables import part, with_part
 
 _VIEW_STREAM, _OFFSET_STREAM = 3, 4  # after the stages' own
 _MOST_VALIDATION_IMAGES = 3000  # all their pairs are held at once

@@ -12,8 +12,6 @@ import numpy as np
 
 from age_datasets import Framing, InputError
 from age_datasets.progress import say
-from age_datasets.recognition import unit_rows
-from ordcon_jax.inference.bundle import read_bundle
 from ordcon_jax.inference.encoding import encode
 from ordcon_jax.inference.model import Model
 from ordcon_jax.losses import index_labels
@@ -29,22 +27,12 @@ from ordcon_jax.training.objectives import OBJECTIVES, AgeBatch, Objective
 from ordcon_jax.training.optimizers import finetuning_optimizer, pretraining_optimizer
 from ordcon_jax.training.readouts import standardisation
 from ordcon_jax.training.steps import AXIS, Batch, Metrics, embed_in_chunks
+from ordcon_jax.training.variables import inherit, part, random_variables, with_part
 
 PRETRAIN, FINETUNE = "pretrain", "finetune"
 
 STREAMS = {PRETRAIN: 1, FINETUNE: 2}
-_PROXY_SPREAD = 0.1  # the losses ignore scale, so small proxies are quick to move
-_PROXY_SMOOTHING = 1.0  # in labels; one age's few faces give a noisy mean
 _MOST_FITTING_ROWS = 20_000
-
-
-def part(variables: Variables, name: str) -> Variables:
-    """One module's variables, in every collection that it has."""
-    return {kind: modules[name] for kind, modules in variables.items() if name in modules}
-
-
-def with_part(variables: Variables, name: str, values: Variables) -> Variables:
-    return variables | {kind: variables.get(kind, {}) | {name: values[kind]} for kind in values}
 
 
 class Length(NamedTuple):
@@ -128,43 +116,18 @@ class Task(abc.ABC):
     def initialise(self) -> Variables:
         config = self.config
         shapes = (self.architecture, len(self.label_values), tuple(self.heads.items()))
-        variables = jax.device_get(_random_variables(config.seed, *shapes))
+        variables = jax.device_get(random_variables(config.seed, *shapes))
         variables["constants"]["label_values"] = self.label_values.astype(np.float32)
         encoder = part(variables, "encoder")
         if config.init_from:
-            encoder = self._inherit(encoder, config.init_from)
+            encoder = inherit(encoder, self.architecture, config.init_from)
         elif config.weights == "imagenet":
             encoder = with_part(encoder, "trunk", imagenet_variables(config.backbone))
         elif config.frozen:
             embeddings = self.data.inputs[self.data.train[self.fitting]]
             constants = standardisation(embeddings, math.sqrt(embeddings.shape[1]))
             encoder["constants"]["trunk"]["standardise"] = constants
-        variables = with_part(variables, "encoder", encoder)
-        if config.init_from and self.objective.proxies:
-            variables["params"]["proxies"] = self._proxies_among_features(variables)
-        return variables
-
-    def _proxies_among_features(self, variables: Variables) -> np.ndarray:
-        """Random proxies would pull inherited features apart before they found their places."""
-        features = self.features(variables, self.data.train[self.fitting])["age"]
-        gaps = np.arange(len(self.label_values))[:, None] - self.labels[self.fitting]
-        weights = np.exp(-np.abs(gaps) / _PROXY_SMOOTHING)
-        length = _PROXY_SPREAD * math.sqrt(features.shape[1])
-        return length * unit_rows(weights @ unit_rows(features)).astype(np.float32)
-
-    def _inherit(self, encoder: Variables, source: str) -> Variables:
-        """Proxies and heads depend on the ages and people at hand, so they are not inherited."""
-        parent = read_bundle(source)
-        ours, theirs = self.architecture, parent.architecture
-        size = ours.input_size if theirs.takes_images else theirs.input_size
-        if dataclasses.replace(theirs, input_size=size, identity_width=ours.identity_width) != ours:
-            raise InputError(
-                f"{source} has another network: use --backbone {theirs.backbone} "
-                f"--feature-width {theirs.age_width} --adapter-width {theirs.adapter_width}"
-            )
-        for name in encoder["params"].keys() & parent.variables["params"].keys():
-            encoder = with_part(encoder, name, part(parent.variables, name))
-        return encoder
+        return with_part(variables, "encoder", encoder)
 
     def _length(self, stage: str) -> Length:
         config, images = self.config, len(self.data.train)
@@ -258,20 +221,6 @@ class Task(abc.ABC):
         return hosts.map_rows(
             lambda own: encode(self.architecture, encoder, self.data.inputs, own), rows
         )
-
-
-@functools.partial(jax.jit, static_argnums=(1, 2, 3))
-def _random_variables(
-    seed: int, plan: Architecture, proxies: int, heads: tuple[tuple[str, Head], ...]
-) -> Variables:
-    encoder_key, proxy_key = jax.random.split(jax.random.key(seed))
-    shape = (plan.input_size, plan.input_size, 3) if plan.takes_images else (plan.input_size,)
-    encoder = dict(Encoder(plan).init(encoder_key, jnp.zeros((1, *shape))))
-    points = _PROXY_SPREAD * jax.random.normal(proxy_key, (proxies, plan.age_width))
-    variables = with_part({"params": {"proxies": points}}, "encoder", encoder)
-    for name, head in heads:
-        variables = with_part(variables, name, dict(head.init(proxy_key, points)))
-    return variables
 
 
 def _one_row_per_view(chunk: Batch, repeats: int) -> dict[str, jax.Array]:

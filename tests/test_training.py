@@ -1,12 +1,14 @@
 """What training computes. Most tests use frozen embeddings, which compile fastest."""
 
 import dataclasses
+import gc
 import json
 import logging
 from typing import get_args
 
 import jax
 import numpy as np
+import optax
 import pytest
 
 import age_datasets
@@ -17,6 +19,7 @@ from ordcon_jax.training.config import ObjectiveName
 from ordcon_jax.training.optimizers import pretraining_optimizer
 from ordcon_jax.training.presets import make_config
 from ordcon_jax.training.readouts import FEWEST_IMAGES, FEWEST_PEOPLE, pool_ages
+from ordcon_jax.training.steps import shared_step
 from support import assert_trees_close, finish, start, weights, write_embeddings
 
 SMOKE = ("--preset", "smoke")
@@ -197,3 +200,16 @@ def test_no_prototype_is_one_face_or_one_person():
     assert all(
         len(rows) >= FEWEST_IMAGES and len(set(people[rows])) >= FEWEST_PEOPLE for rows in groups
     )
+
+
+def test_compiled_steps_do_not_pile_up():
+    def loss(variables, batch, step):
+        return {"loss": (variables["params"] * batch).sum()}, {}
+
+    optimizer, batch, alive = optax.sgd(1), np.ones(jax.local_device_count(), np.float32), []
+    for program in range(1, 41):
+        state = {"variables": {"params": np.ones((), np.float32)}, "optimizer": optimizer.init(1.0)}
+        shared_step(("piling", program), loss, optimizer)(state, batch, np.int32(0))
+        gc.collect(0)
+        alive.append(len(jax.devices()[0].client.live_executables()))
+    assert max(alive[20:]) < 20

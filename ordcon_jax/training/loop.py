@@ -26,13 +26,10 @@ from ordcon_jax.training.steps import (
     Loss,
     Metrics,
     State,
-    Step,
     keep_freed_memory,
-    make_step,
     replicate,
+    shared_step,
 )
-
-_MOST_COMPILED = 8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -104,19 +101,6 @@ def run_stages(
     return Outcome(loop.best["variables"], int(loop.best["step"]), resumed)
 
 
-_compiled: dict[Hashable, Step] = {}
-
-
-def _step_for(stage: Stage) -> Step:
-    """Compiling takes longer than a whole fold on a frozen backbone."""
-    step = _compiled.pop(stage.program, None) or make_step(stage.loss, stage.optimizer)
-    if stage.program is not None:
-        _compiled[stage.program] = step
-    if len(_compiled) > _MOST_COMPILED:
-        del _compiled[next(iter(_compiled))]
-    return step
-
-
 def _snapshot(variables: Variables, step: int, error: float) -> dict[str, Any]:
     return {"variables": _on_host(variables), "step": np.array(step), "error": np.array(error)}
 
@@ -137,7 +121,7 @@ class _Loop:
 
     def run(self, stage: Stage, state: State, first: int, done: int) -> None:
         """Take the stage from `done` steps to its end; `first` steps came before it."""
-        take_step = _step_for(stage)
+        take_step = shared_step(stage.program, stage.loss, stage.optimizer)
         state = replicate(_on_host(state))
         validations = set(np.ceil(np.linspace(0, stage.steps, stage.validations + 1)[1:]).tolist())
         alone = jax.process_count() == 1

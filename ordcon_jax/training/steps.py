@@ -2,7 +2,7 @@
 
 import ctypes
 import platform
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import jax
@@ -21,6 +21,9 @@ State = dict[str, Any]  # "variables" and "optimizer"
 # and the collections that changed
 Loss = Callable[[Variables, Batch, jax.Array], tuple[Metrics, Variables]]
 Step = Callable[[State, Batch, np.int32], tuple[State, Metrics]]
+
+_MOST_SHARED_STEPS = 16
+_shared_steps: dict[Hashable, Step] = {}
 
 
 def make_step(loss: Loss, optimizer: optax.GradientTransformation) -> Step:
@@ -41,6 +44,18 @@ def make_step(loss: Loss, optimizer: optax.GradientTransformation) -> Step:
         return {"variables": variables, "optimizer": optimizer_state}, metrics
 
     return jax.pmap(step, AXIS, in_axes=(None, 0, None), out_axes=None, donate_argnums=0)
+
+
+def shared_step(program: Hashable, loss: Loss, optimizer: optax.GradientTransformation) -> Step:
+    """One step for all equal programs: compiling takes longer than a fold on a frozen backbone."""
+    program = program or object()
+    if program not in _shared_steps:
+        if len(_shared_steps) >= _MOST_SHARED_STEPS:
+            # JAX keeps compiled code mapped, until a long experiment reaches Linux's limit on maps.
+            _shared_steps.clear()
+            jax.clear_caches()
+        _shared_steps[program] = make_step(loss, optimizer)
+    return _shared_steps[program]
 
 
 def replicate(state: State) -> State:

@@ -67,7 +67,7 @@ def test_each_folds_validation_chooses_the_setting(embeddings, cli, tmp_path, mo
     assert runs.keys() - tried.keys() == {f"{best}/seed-1"}
 
     before = contents(tmp_path)
-    assert "MAE, std over seeds" in cli.text(*command, *options)
+    assert "std over seeds" in cli.text(*command, *options)
     assert contents(tmp_path) == before
     assert "sets --objective itself" in cli.error(*command, "--objective", "gol")
 

@@ -25,6 +25,8 @@ _WITH_INTERVALS: dict[str, tuple[str, _Style]] = {
 _PLAIN: dict[str, tuple[str, _Style]] = {
     "cs5": ("CS@5", percent),
     "div": ("Div", number),
+    "coverage": ("inside the 90% interval", percent),
+    "baseline_mae": ("MAE of the training median", number),
     "eer": ("EER", percent),
     "age_probe_mae": ("age probe MAE", number),
 }
@@ -64,33 +66,35 @@ def run(arguments: Sequence[str]) -> None:
 def _lines(result: Result) -> Iterator[str]:
     yield from _comparison(result)
     if "other" in result:
-        yield ""
         yield from _comparison(result["other"] | {"evaluated_on": "validation"})
     yield "In brackets: 95% intervals by bootstrap over people, paired for the differences."
 
 
 def _comparison(result: Result) -> Iterator[str]:
     yield heading(result)
-    rows = [dict(_cells(arm, result["arms"][0]["name"])) for arm in result["arms"]]
-    titles = list(rows[-1])
-    yield from table([titles, *([row.get(title, "") for title in titles] for row in rows)])
-    if "baseline_mae" in result["arms"][0]:
-        yield f"MAE of the training median: {number(result['arms'][0]['baseline_mae'])}"
-
-
-def _cells(arm: Result, first: str) -> Iterator[tuple[str, str]]:
-    yield "", arm["name"]
+    arms = result["arms"]
+    names = [arm["name"] for arm in arms]
     for key, (title, style) in _WITH_INTERVALS.items():
-        if figure := arm.get(key):
-            yield title, _interval(figure, style)
-            if figure["less_first"]:
-                yield f"{title} less {first}'s", _interval(figure["less_first"], style)
-            if figure["std_over_seeds"] is not None:
-                yield f"{title}, std over seeds", style(figure["std_over_seeds"])
-    for key, (title, style) in _PLAIN.items():
-        if key in arm:
-            yield title, style(arm[key])
+        if all(key in arm for arm in arms):
+            figures = [arm[key] for arm in arms]
+            yield from _columns(
+                names,
+                {
+                    title: [_interval(figure, style) for figure in figures],
+                    "less the first": [_interval(f["less_first"], style) for f in figures],
+                    "std over seeds": [style(figure["std_over_seeds"]) for figure in figures],
+                },
+            )
+    plain = {title: [style(arm.get(key)) for arm in arms] for key, (title, style) in _PLAIN.items()}
+    yield from _columns(names, plain)
 
 
-def _interval(figure: dict[str, Any], style: _Style) -> str:
+def _columns(names: list[str], columns: dict[str, list[str]]) -> list[str]:
+    filled = {title: cells for title, cells in columns.items() if set(cells) != {"-"}}
+    return [*table([("", *filled), *zip(names, *filled.values(), strict=True)]), ""]
+
+
+def _interval(figure: dict[str, Any] | None, style: _Style) -> str:
+    if figure is None:
+        return "-"
     return f"{style(figure['mean'])} ({style(figure['low'])} to {style(figure['high'])})"

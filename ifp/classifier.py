@@ -7,36 +7,68 @@ from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.metrics import roc_auc_score
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from age_datasets.errors import require
 from ifp import storage
-from ifp.distances import Metric
+from ifp.distances import Metric, RegionDistances
 from ifp.ensemble import Ensemble, trainable
 from ifp.pairing import Galleries, Statistics, nearest_neighbour_scores, sample_keys
 from ifp.selection import fit_ensemble
 
+_MOST_TRIAL_SAMPLES, _MOST_TRIALS_EACH = 600, 12
+_NEGLIGIBLE_ERROR = 0.002
+
 
 def resolve(features: np.ndarray, regions: int | str, metric: str) -> tuple[int, Metric]:
     """Byte codes get the paper's ten regions and Hamming distance; the rest are embeddings."""
-    is_codes = features.dtype.kind in "iub"
-    if regions == "auto":
-        regions = 10 if is_codes and features.shape[1] % 10 == 0 else 1
+    is_bytes = features.dtype in (np.uint8, bool)
     if metric == "auto":
-        metric = "hamming" if is_codes else "euclidean"
+        metric = "hamming" if is_bytes else "euclidean"
+    if regions == "auto":
+        is_codes = is_bytes or (features.dtype.kind in "iu" and metric == "hamming")
+        regions = 10 if is_codes and features.shape[1] % 10 == 0 else 1
     return int(regions), metric  # type: ignore[return-value]
+
+
+def _some_people(owners: np.ndarray) -> np.ndarray:
+    """A few rows each of people who have several, up to a number that is quick to pair."""
+    rows, sizes = np.argsort(owners, kind="stable"), np.bincount(owners)
+    turn = np.arange(len(rows)) - (sizes.cumsum() - sizes)[owners[rows]]
+    return rows[(sizes[owners[rows]] > 1) & (turn < _MOST_TRIALS_EACH)][:_MOST_TRIAL_SAMPLES]
+
+
+def _metric_of_integers(features: np.ndarray, owners: np.ndarray) -> Metric:
+    """Integers may be codes or quantities. Their type suggests which, and the data may overrule it:
+    by how often two samples of one person are nearer than two of different people."""
+    usual, rows = resolve(features, 1, "auto")[1], _some_people(owners)
+    other: Metric = "euclidean" if usual == "hamming" else "hamming"
+    pairs = np.triu_indices(len(rows), 1)
+    differ = owners[rows[pairs[0]]] != owners[rows[pairs[1]]]
+    if differ.all() or not differ.any():
+        return usual
+
+    def errors(metric: Metric) -> float:
+        distances = RegionDistances(features[rows], 1, metric)(features[rows])[0]
+        return 1 - roc_auc_score(differ, distances[pairs])
+
+    return other if 2 * errors(other) + _NEGLIGIBLE_ERROR < errors(usual) else usual
 
 
 class IFPClassifier(ClassifierMixin, BaseEstimator):
     """Names the enrolled individual whose photos, taken together, best match a face.
 
     A sample that is itself enrolled is never paired with itself or a copy of itself, so a score on
-    the training data is a leave-one-out score.
+    the training data is a leave-one-out score. Only somebody's sole photo, which has nothing else
+    to be paired with, is simply recognised by `predict`.
 
     Args:
         regions: The number of equal parts of a feature vector. "auto" is 10 for integer codes
             that divide so, and 1 otherwise.
-        metric: "auto" is Hamming for integer codes, and Euclidean otherwise.
+        metric: "auto" is Hamming for bytes and Euclidean otherwise, except for integers whose
+            training people the other of the two tells apart clearly better.
         statistics: Of a region's distances to one individual. "paper" is `std * mean`; "auto"
             chooses by validation inside the training people.
         gamma: Of the RBF kernel on standardised statistics, or "auto" to choose likewise.
@@ -79,14 +111,17 @@ class IFPClassifier(ClassifierMixin, BaseEstimator):
         """Train on `[N, length]` features and the person of each, and enrol those people."""
         features, people = validate_data(self, X, y)
         check_classification_targets(people)
-        self.regions_, self.metric_ = resolve(features, self.regions, self.metric)
+        owners, metric = np.unique(people, return_inverse=True)[1], self.metric
+        if metric == "auto" and features.dtype.kind in "iu":
+            metric = _metric_of_integers(features, owners)
+        self.regions_, self.metric_ = resolve(features, self.regions, metric)
+        self.ensemble_: Ensemble | None = None
         self._set_gallery(features.copy(), people.copy())
         table = self._galleries.pair(features, sample_keys(features))
-        owners = np.searchsorted(self.classes_, people)
-        self.ensemble_: Ensemble | None = None
         if len(trainable(table, owners)):
             settings = (self.statistics, self.gamma, self.C, self.random_state, self.n_jobs)
             self.ensemble_ = fit_ensemble(table, owners, *settings)
+            self._fit_for_sole_photos()
         else:
             warnings.warn(
                 "No SVM can be trained without two people who have two photos each; "
@@ -117,15 +152,24 @@ class IFPClassifier(ClassifierMixin, BaseEstimator):
         return finite[:, 1] - finite[:, 0]
 
     def predict(self, X: Any) -> np.ndarray:
-        best = [self._margins(table).argmax(-1) for table in self._tables(X)]
-        return self.classes_[np.concatenate(best)]
+        best = np.concatenate([self._margins(table).argmax(-1) for table in self._tables(X)])
+        for row, key in enumerate(sample_keys(validate_data(self, X, reset=False))):
+            if (holder := self._galleries.sole_holder(key)) is not None:
+                best[row] = holder
+        return self.classes_[best]
 
     def match(self, X: Any) -> np.ndarray:
         """`[N, people]`: whether the majority of the SVMs calls each pair a match."""
         tables = list(self._tables(X))
         if self.ensemble_ is None:
             raise ValueError("no SVM was trained: fit on people who have two photos each")
-        return np.concatenate([self.ensemble_.vote(table)[1] for table in tables])
+        votes = np.concatenate([self.ensemble_.vote(table)[1] for table in tables])
+        if self._for_sole_photos:
+            sole = self._galleries.sizes == 1
+            votes[:, sole] = np.concatenate(
+                [self._for_sole_photos.vote(table[:, sole])[1] for table in tables]
+            )
+        return votes
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file. It holds the enrolled features, which are biometric data."""
@@ -137,12 +181,16 @@ class IFPClassifier(ClassifierMixin, BaseEstimator):
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        header, arrays = storage.load(path, "IFPClassifier")
-        model = cls(**header["params"])
-        model.regions_, model.metric_ = header["regions"], header["metric"]
-        model.n_features_in_ = arrays["features"].shape[1]
-        model.ensemble_ = Ensemble.from_arrays(arrays) if "vectors" in arrays else None
-        model._set_gallery(arrays["features"], arrays["people"])
+        with storage.opened(path, "IFPClassifier") as (header, arrays):
+            model, features = cls(**header["params"]), arrays["features"]
+            model.regions_, model.metric_ = header["regions"], header["metric"]
+            model.n_features_in_ = features.shape[1]
+            require(arrays["people"].shape == (len(features),) and np.isfinite(features).all())
+            has_svms = arrays.keys() - {"features", "people"}
+            model.ensemble_ = Ensemble.from_arrays(arrays) if has_svms else None
+            require(not model.ensemble_ or model.ensemble_.fits(model.regions_))
+            model._set_gallery(features, arrays["people"])
+            model.predict(features[:1])
         return model
 
     def _set_gallery(self, features: np.ndarray, people: np.ndarray) -> None:
@@ -151,6 +199,19 @@ class IFPClassifier(ClassifierMixin, BaseEstimator):
         self._galleries = Galleries(
             features, owners, sample_keys(features), self.regions_, self.metric_, self.random_state
         )
+        self._fit_for_sole_photos()
+
+    def _fit_for_sole_photos(self) -> None:
+        """The paper's statistic is 0 for any one photo, so those get SVMs on the plain distance."""
+        self._for_sole_photos: Ensemble | None = None
+        if self.ensemble_ and self.ensemble_.statistics == "paper" and 1 in self._galleries.sizes:
+            rows = _some_people(np.searchsorted(self.classes_, self.people_))
+            features, keys = self.features_[rows], sample_keys(self.features_[rows])
+            owners = np.unique(self.people_[rows], return_inverse=True)[1]
+            table = Galleries(features, owners, keys, self.regions_, self.metric_).pair(
+                features, keys
+            )
+            self._for_sole_photos = fit_ensemble(table, owners, "min", self.ensemble_.gamma, self.C)
 
     def _tables(self, X: Any) -> Iterator[np.ndarray]:
         check_is_fitted(self)
@@ -158,4 +219,10 @@ class IFPClassifier(ClassifierMixin, BaseEstimator):
         return self._galleries.blocks(features, sample_keys(features))
 
     def _margins(self, table: np.ndarray) -> np.ndarray:
-        return self.ensemble_.margins(table) if self.ensemble_ else nearest_neighbour_scores(table)
+        if self.ensemble_ is None:
+            return nearest_neighbour_scores(table)
+        margins = self.ensemble_.margins(table)
+        if self._for_sole_photos:
+            sole = self._galleries.sizes == 1
+            margins[:, sole] = self._for_sole_photos.margins(table[:, sole])
+        return margins

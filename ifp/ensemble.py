@@ -2,17 +2,17 @@
 
 import dataclasses
 from collections.abc import Iterable
-from typing import Any
 
 import joblib
 import numpy as np
 from scipy import sparse
 from sklearn.svm import SVC
 
-from ifp.pairing import pair_features
+from age_datasets.errors import require
+from ifp.kernel import kernel_sums, lifted
+from ifp.pairing import COLUMNS, pair_features
 
-_KERNEL_BLOCK = 2**18  # entries that stay in the cache
-_MOST_PRECOMPUTED_PAIRS = 6000
+_MOST_PRECOMPUTED_PAIRS = 3000
 
 
 def trainable(table: np.ndarray, owners: np.ndarray) -> np.ndarray:
@@ -84,28 +84,38 @@ class Ensemble:
 
     def margins(self, table: np.ndarray) -> np.ndarray:
         """Each pair's mean margin, which ranks individuals; -inf for an empty gallery."""
-        mean = self.weights.mean(0)[None, :].astype(np.float32)
-        return self._expand(table, mean, self.intercepts.mean(keepdims=True))[..., 0]
+        present, points = self._points(table)
+        margins = np.full(present.shape, -np.inf, np.float32)
+        margins[present] = self._mean_margins(points)
+        return margins
 
     def vote(self, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The mean margins, and whether the majority says match; the margin breaks a tie."""
-        each = self._expand(table, self.weights.astype(np.float32), self.intercepts)
-        margins, lead = each.mean(-1), np.where(each > 0, 1, -1).sum(-1)
+        present, points = self._points(table)
+        tallies = [np.zeros((2, 0))]
+        for sums in kernel_sums(points, self.vectors, self.weights.astype(np.float32), self.gamma):
+            each = sums + self.intercepts.astype(np.float32)
+            tallies.append(np.stack([each.mean(-1), 2 * (each > 0).sum(-1) - each.shape[1]]))
+        tally = np.full((2, *present.shape), -np.inf, np.float32)
+        tally[:, present] = np.concatenate(tallies, -1)
+        margins, lead = tally
         return margins, np.where(lead == 0, margins, lead) > 0
 
-    def _expand(self, table: np.ndarray, weights: Any, intercepts: np.ndarray) -> np.ndarray:
+    @property
+    def highest_margin(self) -> float:
+        """What a photo gets against itself. At distance 0, far from all training pairs, the
+        kernels have faded and the SVMs say nothing."""
+        return float(self._mean_margins(self.vectors[:: -(-len(self.vectors) // 2000)]).max())
+
+    def _points(self, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         pairs = (pair_features(table, self.statistics) - self.centre) / self.scale
         present = ~np.isnan(pairs[..., 0])
-        points = _lifted(pairs[present], self.gamma)[1]
-        vectors = _lifted(self.vectors, self.gamma)[0]
-        values = np.empty((len(points), len(intercepts)), np.float32)
-        step = max(32, _KERNEL_BLOCK // len(vectors))
-        for start in range(0, len(points), step):
-            exponents = vectors @ points[start : start + step].T
-            values[start : start + step] = (weights @ np.exp(exponents, out=exponents)).T
-        margins = np.full((*present.shape, len(intercepts)), -np.inf, np.float32)
-        margins[present] = values + intercepts
-        return margins
+        return present, pairs[present]
+
+    def _mean_margins(self, points: np.ndarray) -> np.ndarray:
+        mean = self.weights.mean(0)[None, :].astype(np.float32)
+        sums = [np.zeros((0, 1)), *kernel_sums(points, self.vectors, mean, self.gamma)]
+        return np.concatenate(sums)[:, 0] + self.intercepts.mean()
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         dense = {name: np.asarray(value) for name, value in vars(self).items() if name != "weights"}
@@ -113,22 +123,24 @@ class Ensemble:
 
     @classmethod
     def from_arrays(cls, saved: dict[str, np.ndarray]) -> "Ensemble":
-        weights = sparse.csr_array((saved["data"], saved["indices"], saved["indptr"]))
+        """Call it inside `parsing`."""
+        shape = len(saved["intercepts"]), len(saved["vectors"])
+        weights = sparse.csr_array((saved["data"], saved["indices"], saved["indptr"]), shape=shape)
+        weights.check_format()
+        numbers = (saved[name] for name in ("centre", "scale", "vectors", "data", "intercepts"))
+        require(all(array.size and np.isfinite(array).all() for array in numbers))
+        require(saved["centre"].shape == saved["scale"].shape == saved["vectors"].shape[1:])
+        require(str(saved["statistics"]) in COLUMNS and saved["intercepts"].ndim == 1)
         arrays = (saved["centre"], saved["scale"], saved["vectors"], weights, saved["intercepts"])
         return cls(str(saved["statistics"]), float(saved["gamma"]), *arrays)
 
-
-def _lifted(points: np.ndarray, gamma: float) -> tuple[np.ndarray, np.ndarray]:
-    """Two forms of the points, whose dot products are `-gamma * squared distance`."""
-    squares, ones = -gamma * np.square(points).sum(-1), np.ones(len(points))
-    forms = ((2 * gamma * points, squares, ones), (points, ones, squares))
-    left, right = (np.column_stack(form).astype(np.float32) for form in forms)
-    return left, right
+    def fits(self, regions: int) -> bool:
+        return self.centre.shape == (regions * len(COLUMNS[self.statistics]),)
 
 
 def _fit_svm(points: np.ndarray, is_match: np.ndarray, gamma: float, cost: float) -> SVC:
     if len(points) > _MOST_PRECOMPUTED_PAIRS:
         return SVC(C=cost, gamma=gamma).fit(points, is_match)
     # One matmul gives the kernel several times faster than libsvm's own loop.
-    left, right = _lifted(points, gamma)
+    left, right = lifted(points, gamma)
     return SVC(C=cost, kernel="precomputed").fit(np.exp(left @ right.T), is_match)

@@ -6,7 +6,7 @@ from typing import Any
 import joblib
 import numpy as np
 
-from age_datasets import Faces
+from age_datasets import Faces, InputError
 from age_datasets.progress import track
 from age_datasets.protocols import Protocol, Split
 from age_datasets.recognition import cmc, hits, rank_accuracy, standings, verification
@@ -21,6 +21,7 @@ _GAP_BANDS = {"0-5": (0, 5), "5-10": (5, 10), "10-20": (10, 20), "20+": (20, np.
 
 def evaluate(faces: Faces, settings: Settings, protocol: Protocol) -> dict[str, Any]:
     """Train without the held-out people, then rank their images against all individuals."""
+    settings.check()
     features = settings.extract(faces)
     regions, metric = settings.geometry(features)
     table = pair_table(faces, features, regions, metric, settings.seed)
@@ -28,6 +29,8 @@ def evaluate(faces: Faces, settings: Settings, protocol: Protocol) -> dict[str, 
     owners = owners_of(faces)
     _, neighbour = _rank(nearest_neighbour_scores(whole_face), owners)
     figures, standing = score_table(table, owners, settings, protocol)
+    neighbour[np.isnan(standing)] = np.nan  # a split column tests only some images
+    splits = [*protocol] if protocol.name == "lists" else []
     return {
         "dataset": faces.dataset,
         "synthetic": faces.synthetic,
@@ -36,6 +39,7 @@ def evaluate(faces: Faces, settings: Settings, protocol: Protocol) -> dict[str, 
         "metric": metric,
         "skipped": len(faces.skipped),
         **figures,
+        **({"overlap": splits[0].overlap(faces), "note": splits[0].note} if splits else {}),
         "nearest_neighbour_rank1": rank_accuracy(neighbour),
         "nearest_neighbour_cmc": cmc(neighbour),
         "by_mean_age_gap": [
@@ -88,22 +92,25 @@ def fit_on(rows: np.ndarray, table: np.ndarray, owners: np.ndarray, settings: Se
 def score_table(
     table: np.ndarray, owners: np.ndarray, settings: Settings, protocol: Protocol
 ) -> tuple[dict[str, Any], np.ndarray]:
-    """Figures pooled over the folds, which hold out every image once, and the `standings`."""
-    margins, votes = np.empty(table.shape[:2]), np.empty(table.shape[:2], bool)
+    """Figures pooled over the folds, which hold out no image twice, and the `standings`."""
+    margins, votes = np.full(table.shape[:2], -np.inf), np.empty(table.shape[:2], bool)
+    tested = np.zeros(len(table), bool)
     choices: Counter[str] = Counter()
     jobs = (joblib.delayed(_fold)(table, owners, settings, split) for split in protocol)
     folds = joblib.Parallel(n_jobs=-1, return_as="generator")(jobs)
     for test, choice, outcome in track(folds, "IFP folds", len(protocol)):
-        margins[test], votes[test] = outcome
+        (margins[test], votes[test]), tested[test] = outcome, True
         choices[choice] += 1
 
     mates, standing = _rank(margins, owners)
     rivals = np.isfinite(margins) & ~mates
     matched = mates.any(-1)
+    if not matched.any():
+        raise InputError("no test image has another photo of its person to match: add photos")
     true_positives, true_negatives = votes[mates].mean(), 1 - votes[rivals].mean()
     return {
         "images": int(matched.sum()),
-        "without_match": int((~matched).sum()),
+        "without_match": int((tested & ~matched).sum()),
         "people": table.shape[1],
         "pairs": int((mates | rivals).sum()),
         "folds": len(protocol),

@@ -7,23 +7,39 @@ from typing import Any
 import numpy as np
 
 from age_datasets import Faces, Framing, InputError
-from age_datasets.matches import Gallery, Identification, Verification, identify_each, open_gallery
-from age_datasets.probes import Photo, Photos, find_probes, require_crops
-from age_datasets.protocols import Protocol
-from age_datasets.recognition import accept_threshold
+from age_datasets.errors import require
+from age_datasets.matches import (
+    Gallery,
+    Identification,
+    Verification,
+    faces_to_verify,
+    identify_each,
+    open_gallery,
+    search_threshold,
+)
+from age_datasets.probes import Photo, Photos, find_probes
+from age_datasets.records import checked
+from age_datasets.thresholds import (
+    Impostors,
+    Threshold,
+    calibrate,
+    calibration_folds,
+    require_measurable,
+)
 from ifp import storage
 from ifp.ensemble import Ensemble
 from ifp.evaluation import fit_on, owners_of, pair_table
 from ifp.pairing import Galleries, sample_keys
+from ifp.regions import REGIONS
 from ifp.settings import EXTRACTORS, Settings
 
-FALSE_ACCEPT_RATE = 0.01
-_MOST_CALIBRATION_IMAGES = 300
+_MOST_CALIBRATION_IMAGES = 400
+_UNSEEN = "0"  # the key of a probe from which no gallery is shielded
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class FaceMatcher:
-    """Trained SVMs, and the margins that validation people's impostors exceed once in a hundred.
+    """Trained SVMs, and the margins that impostors exceed at the settings' false-accept rate.
 
     It holds no face and no face's features. A single photo and a person's several photos give
     different margins, so each has its own threshold. `measured` is the method's score on held-out
@@ -33,52 +49,68 @@ class FaceMatcher:
     settings: Settings
     framing: Framing
     ensemble: Ensemble
-    photo_threshold: float
-    person_threshold: float
+    for_photo: Threshold
+    for_person: Threshold
     measured: dict[str, Any] | None = None
 
     @classmethod
     def fit(cls, faces: Faces, settings: Settings) -> "FaceMatcher":
+        """Train on everybody. The thresholds are cross-fitted: on SVMs that never saw the probe."""
+        settings.check()
         if settings.features == "embeddings":
             raise InputError("a saved matcher reads photos: for embeddings use IFPClassifier.save")
         features, owners = settings.extract(faces), owners_of(faces)
-        split = Protocol(faces, "all", seed=settings.seed)[0]
         table = pair_table(faces, features, *settings.geometry(features), settings.seed)
-        ensemble = fit_on(split.train, table, owners, settings)
+        ensemble = fit_on(np.arange(len(faces)), table, owners, settings)
 
-        held = np.random.default_rng(settings.seed).permutation(split.validation)
-        held = held[:_MOST_CALIBRATION_IMAGES]
-        people = np.unique(owners[held])
-        by_person = ensemble.margins(table[np.ix_(held, people)])[owners[held, None] != people]
-        by_photo = ensemble.margins(_single_photo_table(features[held], features[held], settings))
-        impostors = [
-            by_photo[owners[held, None] != owners[held]],
-            by_person[np.isfinite(by_person)],
-        ]
-        if not all(map(len, impostors)):
-            raise InputError("too few people are left to calibrate a threshold: add people")
-        photo, person = (accept_threshold(scores, FALSE_ACCEPT_RATE) for scores in impostors)
+        chosen: dict[str, Any] = {"statistics": ensemble.statistics, "gamma": ensemble.gamma}
+        shuffled = np.random.default_rng(settings.seed).permutation(len(faces))
+        photos = shuffled[:_MOST_CALIBRATION_IMAGES]
+        by_photo, by_person = [], []
+        for held in calibration_folds(owners, settings.seed):
+            svms = fit_on(
+                np.flatnonzero(~held), table, owners, dataclasses.replace(settings, **chosen)
+            )
+            probes = shuffled[held[shuffled]][:_MOST_CALIBRATION_IMAGES]
+            margins = svms.margins(
+                _single_photo_table(features[probes], features[photos], settings)
+            )
+            margins[faces.digests[probes, None] == faces.digests[photos]] = np.nan
+            by_photo.append(Impostors.among(margins, owners[probes], owners[photos]))
+            everybody = np.arange(table.shape[1])
+            by_person.append(
+                Impostors.among(svms.margins(table[probes]), owners[probes], everybody)
+            )
+        rate = settings.false_accept_rate
+        require_measurable(rate, sum(len(part.scores) for part in by_photo) // 2)
+        photo, person = (
+            calibrate(Impostors.joined(parts), rate) for parts in (by_photo, by_person)
+        )
         return cls(settings, faces.framing, ensemble, photo, person)
 
     def verify(self, first: Photo, second: Photo, *, aligned: bool = False) -> Verification:
         """Do the dominant faces of two photos show one person?"""
-        if self.ensemble.statistics == "paper":
-            raise InputError(
-                "the paper's statistic is 0 for any single photo: "
-                "save a model with --statistics min"
-            )
-        crops = require_crops([first, second], self.framing, aligned=aligned)
-        if len(crops) != 2:
-            raise InputError("verify compares two photos: give one file on each side")
+        self._require_single_photos()
+        crops, found = faces_to_verify(first, second, self.framing, aligned)
         probe, photo = np.split(self._extract(crops), 2)
         score = float(self.ensemble.margins(_single_photo_table(probe, photo, self.settings))[0, 0])
-        threshold = self.photo_threshold
-        return Verification(score, score > threshold, threshold, FALSE_ACCEPT_RATE)
+        if np.array_equal(probe, photo):
+            score = max(score, self.ensemble.highest_margin)
+        return Verification.of(score, self.for_photo, found)
 
     def identify(
-        self, photos: Photos, gallery: Gallery, *, top: int = 5, aligned: bool = False
+        self,
+        photos: Photos,
+        gallery: Gallery,
+        *,
+        top: int = 5,
+        aligned: bool = False,
+        every_face: bool = True,
     ) -> list[Identification]:
-        """For each photo, the gallery's best-matching people. A photo never meets its own copy."""
+        """For each face, the gallery's best-matching people. The false-accept rate is per search.
+
+        A photo never meets its own copy, unless that is all there is of somebody.
+        """
         faces = open_gallery(gallery, self.framing)
         features = self.settings.extract(faces)
         people, owners = np.unique(faces.people, return_inverse=True)
@@ -86,30 +118,63 @@ class FaceMatcher:
         galleries = Galleries(
             features, owners, sample_keys(features), *geometry, self.settings.seed
         )
+        is_sole = galleries.sizes == 1
+        if is_sole.any():
+            self._require_single_photos()
+
+        def as_strangers(probes: np.ndarray) -> np.ndarray:
+            tables = galleries.blocks(probes, [_UNSEEN] * len(probes))
+            return np.concatenate([self.ensemble.margins(table) for table in tables])
 
         def score(crop: np.ndarray) -> np.ndarray:
             probe = self._extract(crop[None])
-            return self.ensemble.margins(galleries.pair(probe, sample_keys(probe)))[0]
+            (key,) = sample_keys(probe)
+            if (holder := galleries.sole_holder(key)) is None:
+                return self.ensemble.margins(galleries.pair(probe, [key]))[0]
+            (margins,) = as_strangers(probe)
+            margins[holder] = max(margins[holder], self.ensemble.highest_margin)
+            return margins
 
-        threshold = self.photo_threshold if len(people) == len(faces) else self.person_threshold
-        probes = find_probes(photos, self.framing, aligned=aligned)
+        pair = self.for_photo if is_sole.all() else self.for_person
+        threshold = search_threshold(
+            pair, faces, lambda rows: as_strangers(features[rows]), saturating=True
+        )
+        probes = find_probes(photos, self.framing, aligned=aligned, every_face=every_face)
         return identify_each(probes, score, people, threshold, top)
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        thresholds = self.for_photo, self.for_person
         header = {
             "settings": dataclasses.asdict(self.settings),
             "preprocessing": dataclasses.asdict(self.framing),
-            "thresholds": [self.photo_threshold, self.person_threshold],
+            "thresholds": [threshold.score for threshold in thresholds],
+            "tails": [{"caution": one.caution, "spread": one.spread} for one in thresholds],
             "measured": self.measured,
         }
         storage.save(path, "FaceMatcher", header, self.ensemble.to_arrays())
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "FaceMatcher":
-        header, arrays = storage.load(path, "FaceMatcher")
-        settings, framing = Settings(**header["settings"]), Framing(**header["preprocessing"])
-        ensemble, (photo, person) = Ensemble.from_arrays(arrays), header["thresholds"]
-        return cls(settings, framing, ensemble, photo, person, header.get("measured"))
+        with storage.opened(path, "FaceMatcher") as (header, arrays):
+            settings, ensemble = checked(Settings, header["settings"]), Ensemble.from_arrays(arrays)
+            rate = {"false_accept_rate": settings.false_accept_rate}
+            photo, person = (
+                checked(Threshold, {"score": score} | rate | tail)
+                for score, tail in zip(
+                    header["thresholds"], header.get("tails", [{}] * 2), strict=True
+                )
+            )
+            framing = checked(Framing, header["preprocessing"])
+            require(ensemble.fits(1 if settings.features == "dlib" else len(REGIONS)))
+            require(settings.features in EXTRACTORS and settings.seed >= 0)
+            return cls(settings, framing, ensemble, photo, person, header.get("measured"))
+
+    def _require_single_photos(self) -> None:
+        if self.ensemble.statistics == "paper":
+            raise InputError(
+                "the paper's statistic is 0 for any single photo: "
+                "save a model with --statistics min"
+            )
 
     def _extract(self, crops: np.ndarray) -> np.ndarray:
         return EXTRACTORS[self.settings.features]().transform(crops)

@@ -71,6 +71,11 @@ class Galleries:
             places.append(rng.permutation(rest)[: held.max() - count])
         return np.unique(np.concatenate(places))
 
+    def sole_holder(self, key: str) -> int | None:
+        """The individual who has this very sample and no other, and so cannot be paired with it."""
+        holders, held = np.unique(self.owners[self._places.get(key, [])], return_counts=True)
+        return int(holders[0]) if len(holders) == 1 and held[0] == self.sizes[holders[0]] else None
+
     def blocks(self, probes: np.ndarray, keys: Sequence[str]) -> Iterator[np.ndarray]:
         """`[probes, individuals, 4, regions]` statistics, a few probes at a time.
 

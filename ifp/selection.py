@@ -26,8 +26,8 @@ def fit_ensemble(
     """`table` pairs every training probe with every training individual."""
     if statistics != "auto" and statistics not in STATISTICS:
         raise InputError(f"statistics must be auto, {', '.join(STATISTICS)}; not {statistics}")
-    if gamma != "auto" and (isinstance(gamma, str) or not gamma > 0):
-        raise InputError(f"gamma must be auto or a positive number, not {gamma}")
+    if gamma != "auto" and (isinstance(gamma, str) or not 0 < gamma < 1e6):
+        raise InputError(f"gamma must be auto or a positive number below a million, not {gamma}")
     usable = trainable(table, owners)
     if not len(usable):
         raise InputError("IFP needs two training people with two different photos each: add photos")

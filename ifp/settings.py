@@ -32,6 +32,14 @@ class Settings:
     """Of the RBF kernel; auto lets validation choose."""
     seed: int = 0
     """Seeds the validation, and which images the galleries give up."""
+    false_accept_rate: float = 0.01
+    """Of a saved model: per pair for verify, and per search for identify."""
+
+    def check(self) -> None:
+        if not 0 <= self.seed < 2**31:
+            raise InputError(f"--seed must be 0 or more and below {2**31}, not {self.seed}")
+        if not 0 < self.false_accept_rate < 1:
+            raise InputError("--false-accept-rate must be above 0 and below 1")
 
     def extract(self, faces: Faces) -> np.ndarray:
         if faces.embeddings is not None and self.features == "embeddings":

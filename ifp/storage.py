@@ -1,15 +1,17 @@
 """IFP's file format: one `.npz` of plain arrays and a JSON header, with no pickle."""
 
-import io
+import contextlib
 import json
 import os
-import zipfile
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from age_datasets import InputError
-from age_datasets.files import as_path, write_whole
+from age_datasets.errors import parsing, require
+from age_datasets.files import as_path
+from age_datasets.records import check_version, parse_npz, write_npz
 
 IFP_FORMAT = 1
 
@@ -20,22 +22,22 @@ def save(
     text = json.dumps(
         {"format_version": IFP_FORMAT, "kind": kind, **header}, default=np.generic.item
     )
-    content = io.BytesIO()
-    np.savez_compressed(content, allow_pickle=False, header=np.array(text), **arrays)
     as_path(path).parent.mkdir(parents=True, exist_ok=True)
-    write_whole(as_path(path), content.getvalue())
+    write_npz(as_path(path), {"header": np.array(text), **arrays}, compressed=True)
 
 
-def load(path: str | os.PathLike[str], kind: str) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    try:
-        arrays = dict(np.load(io.BytesIO(as_path(path).read_bytes()), allow_pickle=False))
-        header = json.loads(str(arrays.pop("header")))
-    except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile):
-        raise InputError(f"{path} is damaged or not an IFP model: check the path") from None
-    if header["format_version"] > IFP_FORMAT:
-        raise InputError(f"{path} has format {header['format_version']}: upgrade ordcon-jax")
-    if header["kind"] != kind:
-        raise InputError(
-            f"{path} holds a saved {header['kind']}: open it with {header['kind']}.load"
-        )
-    return header, arrays
+@contextlib.contextmanager
+def opened(
+    path: str | os.PathLike[str], kind: str
+) -> Iterator[tuple[dict[str, Any], dict[str, np.ndarray]]]:
+    """The header and the arrays. Whatever goes wrong in the block counts as damage."""
+    content = as_path(path).read_bytes()
+    with parsing(path, "check that it is an IFP model, or restore it from a copy"):
+        arrays = parse_npz(content)
+        header = check_version(json.loads(str(arrays.pop("header"))), IFP_FORMAT, path)
+        require(header["kind"] in ("IFPClassifier", "FaceMatcher"))
+        if header["kind"] != kind:
+            raise InputError(
+                f"{path} holds a saved {header['kind']}: open it with {header['kind']}.load"
+            )
+        yield header, arrays

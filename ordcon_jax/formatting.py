@@ -1,6 +1,7 @@
 """Figures and names as text, for the terminal and the report."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 Result = dict[str, Any]
@@ -17,6 +18,10 @@ def percent(rate: float | None) -> str:
 
 def number(value: float | None) -> str:
     return "-" if value is None else f"{value:.2f}"
+
+
+def box_text(box: Sequence[int] | None) -> str:
+    return "({}, {}) to ({}, {})".format(*box) if box else ""
 
 
 def heading(result: Result) -> str:
@@ -37,7 +42,7 @@ def caveats(result: Result) -> list[str]:
         lines.append(
             f"{result['without_match']:,} probes have no match in the gallery, and are not counted."
         )
-    if any((overlap := result.get("overlap", {})).values()):
+    if any((overlap := result.get("overlap") or {}).values()):
         lines.append(
             f"Overlap: {overlap['person']:,} of these images show a person seen in training, "
             f"and {overlap['image']:,} are copies of a training image."

@@ -10,8 +10,11 @@ os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["XLA_FLAGS"] = (
     "--xla_force_host_platform_device_count=4 --xla_backend_optimization_level=0"
 )
-_SCRATCH = tempfile.TemporaryDirectory(prefix="ordcon-tests-")
-os.environ["TFDS_DATA_DIR"] = _SCRATCH.name
+if "PYTEST_XDIST_WORKER" not in os.environ:  # the workers share their parent's
+    _SCRATCH = tempfile.TemporaryDirectory(prefix="ordcon-tests-")
+    os.environ["TFDS_DATA_DIR"] = _SCRATCH.name
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = f"{_SCRATCH.name}/compiled"
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
 if _models := importlib.util.find_spec("face_recognition_models"):  # importing it fails
     os.environ["ORDCON_DLIB_MODELS"] = str(Path(_models.origin).parent / "models")
 
@@ -22,6 +25,7 @@ import pytest
 jax.config.update("jax_numpy_rank_promotion", "raise")
 jaxtyping.install_import_hook("ordcon_jax.losses.reference", "beartype.beartype")
 
+import buckets
 from age_datasets.drawing import write_drawn_set
 from support import Cli, write_embeddings
 
@@ -57,13 +61,18 @@ def stored():
     return Path(__file__).parent / "stored"
 
 
-@pytest.fixture
-def bucket(tmp_path, monkeypatch):
-    """The URL of an empty stand-in bucket."""
-    import bucket
+@pytest.fixture(scope="session")
+def s3_server():
+    with buckets.S3Server() as server:
+        yield server
 
-    (tmp_path / "bucket").mkdir()
-    monkeypatch.setenv("STAND_IN_BUCKET", str(tmp_path / "bucket"))
+
+@pytest.fixture
+def s3(s3_server, tmp_path, monkeypatch):
+    """A new, empty bucket behind the real s3fs."""
+    for name, value in s3_server.environment.items():
+        monkeypatch.setenv(name, value)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    bucket.install()
-    return "gs://stand-in"
+    buckets.hurry(monkeypatch.setattr)
+    yield s3_server.new_bucket()
+    s3_server.fails = None

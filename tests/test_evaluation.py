@@ -32,7 +32,7 @@ def test_eval_repeats_trainings_figures_and_scores_other_sets(embeddings, cli, t
         "3 copies of training images were left out",
     )
     assert "--data" in cli.error("eval", run / "model")
-    assert cli.json("eval", run / "model", "--data", source)["images"] == 80
+    assert cli.json("eval", run / "model", "--data", source)["images"] == 77
 
 
 def test_protocol_all_says_that_its_figures_are_validations(embeddings, cli, tmp_path):

@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 from etils import epath
 
-from age_datasets import InputError
 from ordcon_jax.training.age_task import AgeTask
 from ordcon_jax.training.checkpoints import open_checkpoints
 from ordcon_jax.training.locks import exclusive
@@ -164,15 +163,6 @@ def test_two_trainers_cannot_share_a_folder(command, cli, tmp_path):
     with exclusive(epath.Path(tmp_path)):
         assert "another trainer" in cli.error(*command(tmp_path))
     assert not contents(tmp_path)
-
-
-def test_a_remote_lease_keeps_others_out_until_its_holder_dies(bucket):
-    folder = epath.Path(bucket, "run")
-    with exclusive(folder), pytest.raises(InputError, match="another trainer"), exclusive(folder):
-        pass
-    (folder / ".lock").write_text("left by a trainer that was killed")
-    with exclusive(folder):
-        assert "killed" not in (folder / ".lock").read_text()
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,11 @@
-"""Real processes on loopback, and remote storage through a stand-in."""
+"""Real processes on loopback, and remote storage on a mock of S3."""
 
 import socket
 import time
 
 import pytest
-from etils import epath
 
+from age_datasets.files import as_path
 from support import assert_trees_close, finish, start, weights
 
 OPTIONS = ("--preset", "smoke", "--optimizer", "lars", "--learning-rate", 2, "--log-every", 1)
@@ -51,8 +51,8 @@ def test_two_hosts_equal_one_and_resume_after_one_is_killed(drawn, cli, tmp_path
     assert_trees_close(weights(run), weights(tmp_path / "alone"), atol=1e-4)
 
 
-def test_hosts_that_share_only_a_bucket(embeddings, bucket, cli, tmp_path):
-    run = epath.Path(bucket, "runs", "first")
+def test_hosts_that_share_only_a_bucket(embeddings, s3, cli, tmp_path):
+    run = as_path(f"{s3.url}/runs/first")
     options = (
         "train",
         "--data",
@@ -63,7 +63,7 @@ def test_hosts_that_share_only_a_bucket(embeddings, bucket, cli, tmp_path):
         "--checkpoint-seconds",
         0.2,
     )
-    hosts = pod(lambda _: (*options, "--out", run), module="bucket")
+    hosts = pod(lambda _: (*options, "--out", run), module="buckets")
     while hosts[0].poll() is None and not (run / "metrics.jsonl").exists():
         time.sleep(0.01)
     hosts[1].terminate()  # one host's pre-emption notice stops both at the same step
@@ -71,7 +71,7 @@ def test_hosts_that_share_only_a_bucket(embeddings, bucket, cli, tmp_path):
     assert stops[0] == stops[1]
     assert "stopped at step" in stops[0]
 
-    result, _ = map(finish, pod(lambda _: (*options, "--out", run), module="bucket"))
+    result, _ = map(finish, pod(lambda _: (*options, "--out", run), module="buckets"))
     assert f"step {result['resumed_from_step']}:" in stops[0]
     assert len(list((run / "checkpoints").iterdir())) == 2
     cli.json(*options, "--out", tmp_path / "alone")
@@ -80,15 +80,15 @@ def test_hosts_that_share_only_a_bucket(embeddings, bucket, cli, tmp_path):
 
 
 def test_a_remote_store_is_mirrored_on_a_host_that_never_prepared_it(
-    drawn, bucket, tmp_path, monkeypatch
+    drawn, s3, tmp_path, monkeypatch
 ):
     from age_datasets import DataOptions, load
     from age_datasets.store import open_prepared, prepare
 
     local = load(drawn)
-    monkeypatch.setenv("TFDS_DATA_DIR", f"{bucket}/data")
+    monkeypatch.setenv("TFDS_DATA_DIR", f"{s3.url}/data")
     location = prepare(drawn, DataOptions())
-    assert location.startswith(bucket)
+    assert location.startswith(s3.url)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "another host"))
     assert (open_prepared(location).images == local.images).all()
 

@@ -70,6 +70,8 @@ def test_training_learns_to_see_past_age_on_unseen_people(embeddings, cli, tmp_p
         0.01,
         "--batch-size",
         64,
+        "--validation-fraction",
+        0.4,
     )
     result = cli.json(
         "crossval", "--data", embeddings, "--out", tmp_path, *IDENTITY, *options, "--views", "real"

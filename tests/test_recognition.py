@@ -6,6 +6,7 @@ import pytest
 from age_datasets import InputError, recognition
 from age_datasets.pair_lists import Pairs, fold_accuracies, read_pairs
 from age_datasets.recognition import Search, rank_accuracy, standings, unit_rows
+from age_datasets.thresholds import accept_threshold
 from support import labelled
 
 RNG = np.random.default_rng(0)
@@ -55,7 +56,7 @@ def test_verification_of_two_gaussians():
     figures = recognition.verification(genuine, impostor)
     assert figures["eer"] == pytest.approx(0.1587, abs=0.005)
     assert figures["tar_at_far"]["0.01"] == pytest.approx(0.372, abs=0.02)
-    assert np.mean(impostor > recognition.accept_threshold(impostor, 0.01)) == 0.01
+    assert np.mean(impostor > accept_threshold(impostor, 0.01)) == 0.01
     assert "0.001" not in recognition.verification(genuine, impostor[:500])["tar_at_far"]
 
 

@@ -3,15 +3,19 @@
 import dataclasses
 import json
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from age_datasets.errors import InputError
+from age_datasets.copies import WORDS, first_copies
+from age_datasets.errors import InputError, parsing, require
 from age_datasets.faces import Faces, Skipped
 from age_datasets.layouts import Listing
-from age_datasets.options import Framing
+from age_datasets.options import DataOptions, Framing
+from age_datasets.records import checksum, sealed, unsealed
 
 PIXELS_FILE = "images.uint8"
+SIGNATURES_FILE = "signatures.uint64"
 INDEX_FILE = "index.json"
 
 _TEXT_COLUMNS = {
@@ -19,22 +23,24 @@ _TEXT_COLUMNS = {
     "people": "person",
     "genders": "gender",
     "ethnicities": "ethnicity",
+    "parts": "part",
 }
 
 
-def write_arrays(folder: Path, listing: Listing, framing: Framing) -> None:
+def write_arrays(folder: Path, listing: Listing, options: DataOptions) -> None:
     """Align the listed images straight to disk, so that memory holds only their labels."""
     from age_datasets.alignment import align_all
 
-    kept, digests, failed = [], [], []
+    kept, hashes, packed, failed = [], [], bytearray(), []
     with (folder / PIXELS_FILE).open("wb") as pixels:
-        for entry, result in zip(listing.entries, align_all(listing.entries, framing), strict=True):
+        for entry, result in zip(listing.entries, align_all(listing.entries, options), strict=True):
             if isinstance(result, Skipped):
                 failed.append(result)
             else:
                 pixels.write(result.image.tobytes())
                 kept.append(entry)
-                digests.append(result.digest)
+                hashes.append(result.hash)
+                packed += result.signature.tobytes()
     skipped = failed + listing.skipped
     if not kept:
         raise InputError(
@@ -42,31 +48,44 @@ def write_arrays(folder: Path, listing: Listing, framing: Framing) -> None:
         )
     index = {
         "dataset": listing.dataset,
-        "framing": dataclasses.asdict(framing),
+        "doubt": listing.doubt,
+        "framing": dataclasses.asdict(options.framing),
         "ages": [entry.age for entry in kept],
-        "digests": digests,
+        "hashes": hashes,
+        "first_copies": first_copies(np.array(hashes), _signatures(packed)).tolist(),
         "skipped": sorted(skipped),
     }
     for column, field in _TEXT_COLUMNS.items():
         index[column] = [getattr(entry, field) for entry in kept]
+    (folder / SIGNATURES_FILE).write_bytes(sealed(bytes(packed)))
     with (folder / INDEX_FILE).open("w") as file:
-        json.dump(index, file)
+        json.dump(index | {"checksum": checksum(index)}, file)
 
 
 def read_arrays(folder: Path) -> Faces:
-    try:
-        index = json.loads((folder / INDEX_FILE).read_text())
+    with parsing(f"the prepared data in {folder}", "delete that folder"):
+        index = json.loads((folder / INDEX_FILE).read_bytes())
+        require(index.pop("checksum") == checksum(index))
         framing = Framing(**index["framing"])
         shape = (len(index["files"]), framing.size, framing.size, 3)
         images = np.memmap(folder / PIXELS_FILE, np.uint8, "r", shape=shape)
-    except (ValueError, FileNotFoundError):
-        raise InputError(f"the prepared data in {folder} is damaged: delete that folder") from None
+        signatures = _signatures(unsealed((folder / SIGNATURES_FILE).read_bytes()))
+    hashes = np.array(index["hashes"])
+    text: dict[str, Any] = {column: np.array(index[column], dtype=str) for column in _TEXT_COLUMNS}
     return Faces(
         images=images,
         ages=np.array(index["ages"], dtype=np.float32),
+        digests=hashes[index["first_copies"]],
         dataset=index["dataset"],
         framing=framing,
         skipped=tuple(Skipped(*pair) for pair in index["skipped"]),
         folder=folder,
-        **{column: np.array(index[column], dtype=str) for column in (*_TEXT_COLUMNS, "digests")},
+        hashes=hashes,
+        signatures=signatures,
+        doubt=index["doubt"],
+        **text,
     )
+
+
+def _signatures(packed: bytes | bytearray) -> np.ndarray:
+    return np.frombuffer(packed, "<u8").reshape(-1, 2, WORDS)

@@ -86,7 +86,7 @@ class AgeFaces(tfds.core.ShardBasedBuilder):
     def _shard_iterators_per_split(self, dl_manager: object) -> dict[str, list[Any]]:
         folder = Path(self.data_path)
         with self._source.opened(folder / "unpacked") as listing:
-            write_arrays(folder, listing, self._source.options.framing)
+            write_arrays(folder, listing, self._source.options)
         faces = read_arrays(folder)
 
         def shard(start: int) -> Iterator[tuple[int, dict[str, Any]]]:

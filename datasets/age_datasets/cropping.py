@@ -1,9 +1,12 @@
 """Levelling and cropping a face by its eyes."""
 
+from collections.abc import Callable
+
 import numpy as np
 from PIL import Image, ImageOps
 
 from age_datasets.errors import InputError
+from age_datasets.exposure import correction
 from age_datasets.options import Framing
 
 _MIN_EYE_DISTANCE = 4
@@ -16,8 +19,37 @@ def eye_positions(framing: Framing) -> np.ndarray:
     return fractions * framing.size - 0.5
 
 
-def crop_by_eyes(photo: Image.Image, eyes: np.ndarray, framing: Framing) -> np.ndarray:
-    """Return the `[size, size, 3]` crop. Where it leaves the photo, the border is repeated."""
+def crop_by_eyes(
+    photo: Image.Image, eyes: np.ndarray, framing: Framing, *, refuse: bool = False
+) -> np.ndarray:
+    """Return the `[size, size, 3]` crop. Where it leaves the photo, the border is repeated.
+
+    A poor exposure is corrected. With `refuse`, a hopeless one raises `InputError`.
+    """
+    return _exposed(photo, lambda exposed: _warped(exposed, eyes, framing), refuse)
+
+
+def crop_whole(photo: Image.Image, framing: Framing, *, refuse: bool = False) -> np.ndarray:
+    """Resize an image that is already aligned. Its exposure is treated as in `crop_by_eyes`."""
+
+    def resized(exposed: Image.Image) -> np.ndarray:
+        return np.asarray(ImageOps.fit(exposed, (framing.size,) * 2, Image.Resampling.LANCZOS))
+
+    return _exposed(photo, resized, refuse)
+
+
+def _exposed(
+    photo: Image.Image, cut: Callable[[Image.Image], np.ndarray], refuse: bool
+) -> np.ndarray:
+    """Cuts again from the corrected photo, since a dark crop has lost levels to rounding."""
+    crop = cut(photo)
+    side = len(crop)
+    face = crop[side // 4 : -side // 8, 3 * side // 16 : -3 * side // 16]
+    levels = correction(face, refuse=refuse)
+    return cut(photo.point(levels * 3)) if levels else crop
+
+
+def _warped(photo: Image.Image, eyes: np.ndarray, framing: Framing) -> np.ndarray:
     # Points are complex numbers, in Pillow's coordinates: a similarity is then `a * p + b`.
     left, right = (eyes + 0.5) @ [1, 1j]
     target_left, target_right = (eye_positions(framing) + 0.5) @ [1, 1j]
@@ -41,8 +73,3 @@ def crop_by_eyes(photo: Image.Image, eyes: np.ndarray, framing: Framing) -> np.n
         (framing.size, framing.size), Image.Transform.AFFINE, matrix, Image.Resampling.BICUBIC
     )
     return np.asarray(crop)
-
-
-def crop_whole(photo: Image.Image, framing: Framing) -> np.ndarray:
-    """Resize an image that is already aligned."""
-    return np.asarray(ImageOps.fit(photo, (framing.size, framing.size), Image.Resampling.LANCZOS))

@@ -1,7 +1,7 @@
 """dlib's 128-wide face descriptor, computed from aligned crops."""
 
 import functools
-import io
+import threading
 from typing import Any
 
 import joblib
@@ -10,13 +10,14 @@ import numpy as np
 from age_datasets.cropping import eye_positions
 from age_datasets.dlib_models import import_dlib, model_path
 from age_datasets.faces import Faces
-from age_datasets.files import as_path, write_whole
 from age_datasets.options import Framing
 from age_datasets.progress import progress_bar
+from age_datasets.records import cached_array
 
 _CROPS_PER_JOB = 32
 # Where dlib's detector would put its box, in eye distances from between the eyes.
 _BOX = np.array([[-1.05, -0.6], [1.05, 1.5]])
+_network_in_use = threading.Lock()  # it keeps its activations in itself
 
 
 def stored_descriptors(faces: Faces) -> np.ndarray:
@@ -24,11 +25,7 @@ def stored_descriptors(faces: Faces) -> np.ndarray:
     if faces.folder is None:
         return describe(faces.images, faces.framing)
     path = faces.folder / "dlib_descriptors.npy"
-    if not path.exists():
-        content = io.BytesIO()
-        np.save(content, describe(faces.images, faces.framing))
-        write_whole(as_path(path), content.getvalue())
-    return np.load(path)
+    return cached_array(path, lambda: describe(faces.images, faces.framing))
 
 
 def describe(crops: np.ndarray, framing: Framing) -> np.ndarray:
@@ -57,7 +54,8 @@ def _describe(crops: np.ndarray, framing: Framing, paths: tuple[str, str]) -> np
     padded = np.pad(crops, ((0, 0), (margin, margin), (margin, margin), (0, 0)), mode="edge")
     # The network expects dlib's own five-point alignment.
     chips = [dlib.get_face_chip(crop, predictor(crop, box)) for crop in padded]
-    return np.array([network.compute_face_descriptor(chip) for chip in chips], np.float32)
+    with _network_in_use:
+        return np.array([network.compute_face_descriptor(chip) for chip in chips], np.float32)
 
 
 @functools.cache

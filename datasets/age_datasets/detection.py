@@ -1,41 +1,49 @@
-"""Finding faces and their eyes with dlib."""
+"""Finding faces with dlib, whichever way up they are."""
 
-import functools
 import itertools
-from collections.abc import Iterator
+import queue
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageOps
 
-from age_datasets.dlib_models import import_dlib, model_path
+from age_datasets.dlib_models import import_dlib
 from age_datasets.errors import InputError
+from age_datasets.landmarks import find_eyes
 
-_EYE_POINTS = {"68": (range(36, 42), range(42, 48)), "5": (range(2, 4), range(0, 2))}
+Box = tuple[int, int, int, int]
+
 # The detector finds faces of 80 pixels or more, in time that grows with the area searched.
 # Every photo is first brought to one size, so that its own does not change what is found.
 _FIRST_SIDE = 480
 _LARGEST_SIDE = 2560
+_GROUP_SIDE, _MOST_GROUP_ZOOM = 4096, 2
 _CONVINCING_SCORE = 0.15  # a weaker find is often no face, so the search goes on for a better one
-_TOLERATED_DEGREES = 12
-_MOST_LEVELLINGS = 3
-_BOX_SHIFTS = ((0, 0), (-1, -1), (1, -1), (-1, 1), (1, 1))
+_CLEAR_SCORE = 0.35  # needed of a find in a search that is not expected to give one
+_UPRIGHT_SCORE = 1.0  # a face that is upside down can score up to this
+_TURNED_LEAD = 0.25
+_QUICK_ATTEMPTS, _LEVEL_ATTEMPTS = 2, 5
+
+# A detector keeps its work in itself, so each serves one thread at a time.
+_idle_detectors: queue.SimpleQueue[Any] = queue.SimpleQueue()
 
 
 class Detection(NamedTuple):
     """A face, in the photo's pixels."""
 
     eyes: np.ndarray
-    box: tuple[int, int, int, int]
+    box: Box
 
 
 class _Attempt(NamedTuple):
-    """A padded, scaled and turned copy of the photo to search."""
+    """A padded, scaled, tilted and turned copy of the photo to search."""
 
     scale: float
     padding: float = 0.0
     degrees: float = 0.0
     equalised: bool = False
+    turns: int = 0
 
     def pixels(self, photo: Image.Image) -> np.ndarray:
         size = [max(1, round(side * self.scale)) for side in photo.size]
@@ -43,74 +51,98 @@ class _Attempt(NamedTuple):
         image = ImageOps.equalize(image) if self.equalised else image
         margin = (round(self.padding * min(size)),) * 2
         padded = Image.fromarray(np.pad(np.asarray(image), (margin, margin, (0, 0)), mode="edge"))
-        # A fresh array is contiguous; dlib silently finds nothing in any other.
-        return np.array(padded.rotate(self.degrees, Image.Resampling.BICUBIC))
+        tilted = np.asarray(padded.rotate(self.degrees, Image.Resampling.BICUBIC))
+        # dlib silently finds nothing in an array that is not contiguous.
+        return np.rot90(tilted, self.turns).copy()
 
     def in_photo(self, points: np.ndarray, pixels: np.ndarray, photo: Image.Image) -> np.ndarray:
         """The copy and the photo share their centre."""
         offsets = (points - (np.array(pixels.shape[1::-1]) - 1) / 2) @ [1, 1j]
-        offsets = offsets * np.exp(1j * np.radians(self.degrees)) / self.scale
+        offsets = offsets * np.exp(1j * np.radians(self.degrees + 90 * self.turns)) / self.scale
         return np.column_stack([offsets.real, offsets.imag]) + (np.array(photo.size) - 1) / 2
 
 
-def find_faces(photo: Image.Image, landmarks: str) -> list[Detection]:
-    """Every face that the first convincing attempt finds, the dominant one first."""
-    detector, predictor = _models(landmarks)
-    searches = []
-    for attempt in _attempts(max(photo.size)):
-        pixels = attempt.pixels(photo)
-        boxes, scores, _ = detector.run(pixels, 0)
-        if scores:
-            searches.append((max(scores), attempt, pixels, list(zip(boxes, scores, strict=True))))
-            if max(scores) >= _CONVINCING_SCORE:
-                break
-    if not searches:
-        raise InputError("no face found")
-    _, attempt, pixels, found = max(searches, key=lambda search: search[0])
-    faces = []
-    for box, _ in sorted(found, key=lambda one: -_dominance(one[0], one[1], pixels.shape)):
-        eyes = _upright_eyes(predictor, landmarks, pixels, box)
-        centre = (box.center().x, box.center().y)
-        located = attempt.in_photo(np.array([*eyes, centre]), pixels, photo)
-        corners = located[2] + np.array([[-0.5], [0.5]]) * box.width() / attempt.scale
+class _Search(NamedTuple):
+    """`found` holds dlib's boxes with their scores, the dominant one first."""
+
+    attempt: _Attempt
+    pixels: np.ndarray
+    found: list[tuple[Any, float]]
+
+    @property
+    def score(self) -> float:
+        return max((score for _, score in self.found), default=-np.inf)
+
+    def face(self, box: Any, photo: Image.Image, landmarks: str) -> Detection:
+        points = [*find_eyes(landmarks, self.pixels, box), (box.center().x, box.center().y)]
+        located = self.attempt.in_photo(np.array(points), self.pixels, photo)
+        corners = located[2] + np.array([[-0.5], [0.5]]) * box.width() / self.attempt.scale
         corners = np.clip(corners, 0, photo.size).round().astype(int)
-        faces.append(Detection(located[:2], tuple(corners.ravel().tolist())))
+        return Detection(located[:2], tuple(corners.ravel().tolist()))
+
+
+def find_faces(
+    photo: Image.Image, landmarks: str, *, every_face: bool = True, may_turn: bool = True
+) -> list[Detection]:
+    """The dominant face and, with `every_face`, the others after it."""
+    attempts = list(_attempts(max(photo.size)))
+    search = _best(photo, attempts, _CONVINCING_SCORE)
+    if may_turn and search.score < _UPRIGHT_SCORE:
+        search = _right_way_up(photo, attempts, search)
+    if not search.found:
+        raise InputError("no face found")
+    found = search.found if every_face else search.found[:1]
+    faces = [search.face(box, photo, landmarks) for box, _ in found]
+    scale = min(_MOST_GROUP_ZOOM, _GROUP_SIDE / max(photo.size))
+    if every_face and scale > search.attempt.scale:  # faces too small for the first search
+        closer = _search(photo, _Attempt(scale, turns=search.attempt.turns))
+        for box, score in closer.found:
+            if score >= _CLEAR_SCORE:
+                face = closer.face(box, photo, landmarks)
+                faces += [face] * (not any(_overlap(face.box, known.box) for known in faces))
     return faces
 
 
-def _upright_eyes(predictor: Any, landmarks: str, pixels: np.ndarray, box: Any) -> np.ndarray:
-    """The predictor underestimates a strong tilt, so it is asked again on a levelled copy."""
-    eyes = _steady_eyes(predictor, landmarks, pixels, box) @ [1, 1j]
-    x, y = box.center().x, box.center().y
-    centre, turned = complex(x, y), 0.0
-    for _ in range(_MOST_LEVELLINGS):
-        tilt = float(np.angle(eyes[1] - eyes[0], deg=True))
-        if abs(tilt - turned) < _TOLERATED_DEGREES:
+def _right_way_up(photo: Image.Image, attempts: list[_Attempt], upright: _Search) -> _Search:
+    """The upright search, unless one of the photo turned by a right angle is clearly better."""
+    level = attempts[:_LEVEL_ATTEMPTS]
+    later = attempts[attempts.index(upright.attempt) + 1 : _LEVEL_ATTEMPTS] if upright.found else []
+    evidence = max(upright.score, _best(photo, later, _UPRIGHT_SCORE).score if later else -np.inf)
+    if evidence >= _UPRIGHT_SCORE:
+        return upright
+    is_level = bool(upright.found) and upright.attempt in level
+    tried = level[:_QUICK_ATTEMPTS] if is_level else [a for a in attempts if not a.degrees]
+    turns = [attempt._replace(turns=turns) for attempt in tried for turns in (1, 3, 2)]
+    turned = _best(photo, turns, evidence + 1 if is_level else _UPRIGHT_SCORE)
+    if is_level and turned.score > evidence - _TURNED_LEAD:  # too close for a quick look to decide
+        rest = [attempt._replace(turns=turned.attempt.turns) for attempt in level[_QUICK_ATTEMPTS:]]
+        turned = max(turned, _best(photo, rest, evidence + 1), key=lambda search: search.score)
+    return turned if turned.score > max(evidence + _TURNED_LEAD, _CLEAR_SCORE) else upright
+
+
+def _best(photo: Image.Image, attempts: Iterable[_Attempt], enough: float) -> _Search:
+    best = None
+    for attempt in attempts:
+        search = _search(photo, attempt)
+        best = search if best is None or search.score > best.score else best
+        if best.score >= enough:
             break
-        turned = tilt
-        copy = Image.fromarray(pixels).rotate(
-            tilt, Image.Resampling.BICUBIC, center=(x + 0.5, y + 0.5)
-        )
-        found = _steady_eyes(predictor, landmarks, np.array(copy), box) @ [1, 1j]
-        eyes = centre + (found - centre) * np.exp(1j * np.radians(tilt))
-    return np.column_stack([eyes.real, eyes.imag])
+    assert best is not None
+    return best
 
 
-def _steady_eyes(predictor: Any, landmarks: str, pixels: np.ndarray, box: Any) -> np.ndarray:
-    """The mean over slightly shifted boxes. One fit jumps by pixels when the photo is re-saved."""
-    dlib, step = import_dlib(), max(1, box.width() // 25)
-    fits = []
-    for across, down in _BOX_SHIFTS:
-        shape = predictor(pixels, dlib.translate_rect(box, dlib.point(across * step, down * step)))
-        eyes = [[shape.part(number) for number in eye] for eye in _EYE_POINTS[landmarks]]
-        fits.append([[(point.x, point.y) for point in eye] for eye in eyes])
-    return np.mean(fits, axis=(0, 2))
-
-
-@functools.cache
-def _models(landmarks: str) -> tuple[Any, Any]:
-    dlib = import_dlib()
-    return dlib.get_frontal_face_detector(), dlib.shape_predictor(model_path(landmarks))
+def _search(photo: Image.Image, attempt: _Attempt) -> _Search:
+    pixels = attempt.pixels(photo)
+    try:
+        detector = _idle_detectors.get_nowait()
+    except queue.Empty:
+        detector = import_dlib().get_frontal_face_detector()
+    boxes, scores, _ = detector.run(pixels, 0)
+    _idle_detectors.put(detector)
+    found = sorted(
+        zip(boxes, scores, strict=True), key=lambda one: -_dominance(one[0], one[1], pixels.shape)
+    )
+    return _Search(attempt, pixels, found)
 
 
 def _attempts(side: int) -> Iterator[_Attempt]:
@@ -132,3 +164,12 @@ def _dominance(box: Any, score: float, shape: tuple[int, ...]) -> float:
     centre = box.center()
     off_centre = np.hypot(centre.x / shape[1] - 0.5, centre.y / shape[0] - 0.5)
     return box.width() * (1 - off_centre / 2) * min(0.5 + score, 1.0)
+
+
+def _overlap(first: Box, second: Box) -> bool:
+    """Whether either box holds the other's centre."""
+
+    def holds(box: Box, other: Box) -> bool:
+        return all(box[at] <= (other[at] + other[at + 2]) / 2 <= box[at + 2] for at in (0, 1))
+
+    return holds(first, second) or holds(second, first)

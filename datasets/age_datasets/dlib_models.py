@@ -69,7 +69,7 @@ def _download(model: str, path: Path) -> None:
         try:
             pooch.HTTPDownloader(progressbar=False)(url, str(download), None)
             content = bz2.decompress(download.read_bytes())
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, EOFError) as error:
             raise InputError(f"cannot download {url} ({type(error).__name__}): {cure}") from None
         if not _is_genuine(model, content):
             raise InputError(f"{url} has the wrong SHA-256: get dlib's own file, {cure}")

@@ -1,5 +1,36 @@
-"""The error for anything that the user can put right."""
+"""The errors for anything that the user can put right."""
+
+import contextlib
+from collections.abc import Iterator
 
 
 class InputError(ValueError):
     """Bad input. The message is one line that names the cause and the cure."""
+
+
+class Damaged(InputError):
+    """A file was read in full, and does not hold what it should."""
+
+
+class StorageError(OSError):
+    """A bucket did not answer, or may not be written to. It says nothing about any file in it."""
+
+
+@contextlib.contextmanager
+def parsing(path: object, cure: str = "restore it from a copy") -> Iterator[None]:
+    """Whatever goes wrong inside is damage to the file, so read its bytes before entering.
+
+    Decoders and decompressors raise a dozen unrelated types, `OSError` among them.
+    """
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        raise Damaged(f"{path} is damaged or was edited: {cure}") from error
+
+
+def require(holds: object) -> None:
+    """A check inside `parsing`. Unlike `assert`, it is never optimised away."""
+    if not holds:
+        raise ValueError("the file contradicts itself")

@@ -28,10 +28,14 @@ class Faces:
     Attributes:
         images: `[N, size, size, 3]` uint8 crops, memory-mapped.
         files: Each image's name in its source.
-        digests: A hash of each original image; copies of one image share it.
+        digests: A hash that the copies of one image share, resized or mirrored ones too.
         dataset: The kind of source, such as "fgnet".
         embeddings: `[N, d]`, where the source held embeddings in place of images.
         folder: Where the set is stored, and things computed from it are cached.
+        hashes: A hash of each image's exact pixels, where that is not its digest.
+        signatures: What `copies` recognises each image by.
+        parts: What the source's split column says of each image.
+        doubt: Why it cannot be split yet: it names no people, and has a column that could.
     """
 
     images: np.ndarray
@@ -46,6 +50,10 @@ class Faces:
     skipped: tuple[Skipped, ...] = ()
     embeddings: np.ndarray | None = None
     folder: Path | None = None
+    hashes: np.ndarray | None = None
+    signatures: np.ndarray | None = None
+    parts: np.ndarray | None = None
+    doubt: str = ""
 
     def __len__(self) -> int:
         return len(self.files)
@@ -54,12 +62,16 @@ class Faces:
     def synthetic(self) -> bool:
         return self.dataset == SYNTHETIC
 
+    @property
+    def exact_hashes(self) -> np.ndarray:
+        return self.digests if self.hashes is None else self.hashes
+
     @functools.cached_property
     def fingerprints(self) -> dict[str, str]:
         """A hash of each part of the content, wherever the source lies."""
         parts = {
             "files": self.files,
-            "images": self.digests,
+            "images": self.exact_hashes,
             "ages": self.ages,
             "people": self.people,
         }
@@ -68,10 +80,16 @@ class Faces:
             for name, values in parts.items()
         }
 
+    def require_no_doubt(self) -> None:
+        if self.doubt:
+            raise InputError(self.doubt)
+
     def require_ages(self) -> None:
-        self._require(np.isnan(self.ages), "age", "an age column, or names like age23.jpg")
+        cure = "an age column, or names with one clear age, like age23.jpg or age9mo.jpg"
+        self._require(np.isnan(self.ages), "age", cure)
 
     def require_people(self) -> None:
+        self.require_no_doubt()
         self._require(self.people == "", "person", "a person column, or a folder per person")
 
     def _require(self, missing: np.ndarray, label: str, cure: str) -> None:

@@ -1,40 +1,68 @@
 """Whole-file reads and writes on local or remote (`gs://`, `s3://`) paths."""
 
-import json
 import os
-import shutil
+import urllib.request
 import uuid
-from collections.abc import Iterable
-from typing import Any
+from pathlib import Path
 
 from etils import epath
 
+from age_datasets.buckets import CLIENTS, BucketPath
 from age_datasets.errors import InputError
 
 PARTIAL_SUFFIX = ".partial"
+LOCK_FILE = ".lock"
+
+_SCHEME_ALIASES = {"gcs": "gs", "s3a": "s3"}
+_LITTER = (LOCK_FILE, ".DS_Store", ".gitkeep", ".keep", "Thumbs.db", "desktop.ini")
 
 
 def as_path(location: str | os.PathLike[str]) -> epath.Path:
-    path = epath.Path(location)
-    if not is_remote(path):
-        return path.expanduser().resolve()
-    import fsspec
+    """An absolute local path, or a path in a bucket."""
+    if not is_remote(location):
+        return epath.Path(os.path.abspath(local_path(location)))  # noqa: PTH100 (keeps links)
+    scheme, _, rest = os.fspath(location).partition("://")
+    scheme = _SCHEME_ALIASES.get(scheme.lower(), scheme.lower())
+    if scheme not in CLIENTS or not rest.strip("/"):
+        raise InputError(f"cannot use {location}: give a local path, gs://BUCKET or s3://BUCKET")
+    return BucketPath(f"{scheme}://{rest}")
 
-    # Hosts and trainers watch each other's files, and a cached listing would hide them.
-    scheme = os.fspath(path).partition("://")[0]
-    for protocol in ("gs", "gcs") if scheme == "gs" else (scheme,):
-        fsspec.config.conf.setdefault(protocol, {})["use_listings_cache"] = False
-    try:
-        path.exists()
-    except (ImportError, NotImplementedError) as error:
-        raise InputError(
-            f"cannot reach {location} ({error}): gs:// needs gcsfs, s3:// s3fs"
-        ) from None
-    return path
+
+def local_path(location: str | os.PathLike[str]) -> Path:
+    text = os.fspath(location)
+    if is_remote(text):
+        raise InputError(f"{text} is remote: copy it to this machine (host 0 of a pod)")
+    if text.lower().startswith("file://"):
+        text = urllib.request.url2pathname(text[len("file://") :].removeprefix("localhost"))
+    return Path(os.path.expanduser(text))  # noqa: PTH111 (Path's raises for a name like ~x.jpg)
 
 
 def is_remote(path: str | os.PathLike[str]) -> bool:
-    return "://" in os.fspath(path)
+    scheme, separator, _ = os.fspath(path).partition("://")
+    return bool(separator) and scheme.isalnum() and scheme.lower() != "file"
+
+
+def partial_name(name: str) -> str:
+    return f".{name}.{uuid.uuid4().hex[:8]}{PARTIAL_SUFFIX}"
+
+
+def is_partial(name: str) -> bool:
+    return name.startswith(".") and name.endswith(PARTIAL_SUFFIX)
+
+
+def is_vacant(folder: epath.Path) -> bool:
+    """Holds nothing of anybody's: at most a lock, an abandoned write or empty folders."""
+    return folder.is_dir() and all(
+        path.name in _LITTER or is_partial(path.name) or is_vacant(path)
+        for path in folder.iterdir()
+    )
+
+
+def read_start(path: epath.Path, length: int) -> bytes:
+    if isinstance(path, BucketPath):
+        return path.read_start(length)
+    with Path(path).open("rb") as file:
+        return file.read(length)
 
 
 def write_whole(path: epath.Path, content: bytes) -> None:
@@ -42,7 +70,7 @@ def write_whole(path: epath.Path, content: bytes) -> None:
     if is_remote(path):
         path.write_bytes(content)  # an object appears all at once
         return
-    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{PARTIAL_SUFFIX}")
+    partial = path.with_name(partial_name(path.name))
     try:
         with partial.open("wb") as file:
             file.write(content)
@@ -51,31 +79,3 @@ def write_whole(path: epath.Path, content: bytes) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
-
-
-def copy_files(names: Iterable[str], source: epath.Path, target: epath.Path) -> None:
-    """Copy in the order given, so that the last file can mark the copy as whole."""
-    for name in names:
-        (target / name).parent.mkdir(parents=True, exist_ok=True)
-        with (source / name).open("rb") as reader, (target / name).open("wb") as writer:
-            shutil.copyfileobj(reader, writer, 2**24)
-
-
-def write_json(path: epath.Path, value: Any, indent: int | None = 1) -> None:
-    write_whole(path, json.dumps(value, indent=indent, allow_nan=False).encode() + b"\n")
-
-
-def read_json(path: epath.Path) -> Any:
-    try:
-        return json.loads(path.read_bytes())
-    except ValueError:
-        raise InputError(f"{path} is damaged: restore it from a copy") from None
-
-
-def read_versioned(path: epath.Path, newest: int) -> dict[str, Any]:
-    saved = read_json(path)
-    if not isinstance(saved, dict) or not isinstance(saved.get("format_version"), int):
-        raise InputError(f"{path} was not written by ordcon-jax: check the path")
-    if saved["format_version"] > newest:
-        raise InputError(f"{path} has format {saved['format_version']}: upgrade ordcon-jax")
-    return saved

@@ -1,9 +1,10 @@
 """Settings that decide what a prepared data set contains, and how it is split."""
 
 import dataclasses
-from typing import Literal
+from typing import ClassVar, Literal
 
 SYNTHETIC = "synthetic"
+NOBODY = "none"  # as `person_column`
 
 DatasetName = Literal["fgnet", "morph", "agedb", "cacd", "utkface", "csv", "folders", "photos"]
 ProtocolName = Literal[
@@ -47,7 +48,17 @@ class DataOptions:
     """A text file of people to keep, one per line."""
     one_per_age: bool = False
     """Keep one image of each person at each age."""
+    person_column: str | None = None
+    """The column or .npz key that names people; `folder` for each photo's; `none` for no people."""
+
+    first_edition: ClassVar[bool] = False
 
     @property
     def framing(self) -> Framing:
         return Framing(landmarks=self.landmarks)
+
+
+class FirstEdition(DataOptions):
+    """Reads a source as the first release did, which a run that it stored has to see again."""
+
+    first_edition = True

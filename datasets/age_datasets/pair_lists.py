@@ -9,16 +9,18 @@ from sklearn.metrics import roc_curve
 
 from age_datasets.errors import InputError
 from age_datasets.faces import Faces
+from age_datasets.files import local_path
 from age_datasets.layouts.named import stem
-from age_datasets.protocols.lists import FileIndex
-from age_datasets.tables import read_lines
+from age_datasets.protocols.lists import SUFFIX, FileIndex
+from age_datasets.text import read_lines
 
 CACD_VS = "cacd-vs"
 
 _FOLDS = 10
 _CACD_FOLD_PAIRS = 400
+_NAME = r"\"?(.+?\.[a-z][a-z0-9]{2,3}|[^\s,;\"]+)\"?"
 _PAIR_LINE = re.compile(
-    r"\"?(.+?\.[a-z]{3,4})\"?[\s,;]+\"?(.+?\.[a-z]{3,4})\"?[\s,;]+\"?(-1|0|1|true|false)\"?[,;]*",
+    rf"{_NAME}[\s,;]+{_NAME}[\s,;]+\"?(-1|0|1|true|false)\"?[,;]*",
     re.IGNORECASE,
 )
 
@@ -35,8 +37,8 @@ class Pairs(NamedTuple):
 
 def read_pairs(source: str, faces: Faces) -> Pairs:
     """From a file of `left right flag` lines in ten equal runs, or from "cacd-vs" file names."""
-    listed = _cacd_pairs(faces) if source == CACD_VS else _listed_pairs(Path(source))
-    index = FileIndex(faces.files.tolist())
+    listed = _cacd_pairs(faces) if source == CACD_VS else _listed_pairs(local_path(source))
+    index = FileIndex(faces)
     rows = [(index.find(left), index.find(right), *rest) for left, right, *rest in listed]
     found = np.array([row for row in rows if None not in row], dtype=int).reshape(-1, 4)
     if len(set(found[:, 3])) < 2:
@@ -50,7 +52,7 @@ def _listed_pairs(path: Path) -> list[tuple[str, str, bool, int]]:
     for line in read_lines(path):
         if match := _PAIR_LINE.fullmatch(line):
             pairs.append((match[1], match[2], match[3].lower() in ("1", "true")))
-        elif pairs or re.search(r"\.(jpe?g|png|bmp)\b", line, re.IGNORECASE):  # else a heading
+        elif pairs or re.search(rf"{SUFFIX}\b", line, re.IGNORECASE):  # else a heading
             raise InputError(f"{path} has the line {line!r}: write each as `left right 0` or `1`")
     return [(*pair, place * _FOLDS // len(pairs)) for place, pair in enumerate(pairs)]
 

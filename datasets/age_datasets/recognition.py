@@ -116,11 +116,6 @@ def verification(genuine: np.ndarray, impostor: np.ndarray) -> dict[str, Any]:
     }
 
 
-def accept_threshold(impostor: np.ndarray, false_accept_rate: float) -> float:
-    """At most this share of the impostor scores lies above the result."""
-    return float(np.sort(impostor)[-1 - int(false_accept_rate * len(impostor))])
-
-
 def megaface_hits(
     embeddings: np.ndarray, people: np.ndarray, distractors: Iterable[np.ndarray]
 ) -> np.ndarray:

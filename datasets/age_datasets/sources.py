@@ -5,19 +5,20 @@ import functools
 import hashlib
 import os
 import shutil
-import tarfile
-import zipfile
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
+from age_datasets.archives import ARCHIVE_SUFFIXES, unpack
 from age_datasets.errors import InputError
-from age_datasets.files import is_remote
+from age_datasets.files import local_path
 from age_datasets.layouts import Listing, list_source
 from age_datasets.options import SYNTHETIC, DataOptions
 from age_datasets.tables import TABLE_SUFFIXES
 
-_ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
+_ONLY_READ_THE_STORE = (
+    *("age_metrics", "embeddings", "lineage", "matches", "pair_lists", "probes", "recognition"),
+    *("summary", "thresholds"),
+)
 
 
 class Source:
@@ -26,12 +27,10 @@ class Source:
     def __init__(self, location: str | os.PathLike[str], options: DataOptions) -> None:
         self.options = options
         self.is_drawn = os.fspath(location) == SYNTHETIC
-        self.path = Path(location).expanduser().absolute()
-        self.is_archive = self.path.is_file() and self.path.name.lower().endswith(_ARCHIVE_SUFFIXES)
+        self.path = local_path(location).absolute()
+        self.is_archive = self.path.is_file() and self.path.name.lower().endswith(ARCHIVE_SUFFIXES)
         if self.is_drawn or self.is_archive or self.path.is_dir():
             return
-        if is_remote(location):
-            raise InputError(f"{location} is remote: copy it to this machine (host 0 of a pod)")
         if not self.path.exists():
             raise InputError(f"{location} does not exist: check the path")
         if not self.path.name.lower().endswith((*TABLE_SUFFIXES, ".txt")):
@@ -41,10 +40,10 @@ class Source:
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        """Changes with any label, image or setting, and reads no image."""
-        parts: list[object] = [self.options, self.options.framing]
+        """Changes with any label, image or setting, and with our own code. It reads no image."""
+        parts: list[object] = [_code_hash(), self.options, self.options.framing]
         if self.options.keep_people:
-            parts.append(_stamp(self.options.keep_people))
+            parts.append(_stamp(local_path(self.options.keep_people)))
         if self.is_archive:
             parts += [self.path, _stamp(self.path)]
         elif not self.is_drawn:
@@ -61,8 +60,9 @@ class Source:
                 write_drawn_set(scratch)
                 yield list_source(scratch, self.options)._replace(dataset=SYNTHETIC)
             elif self.is_archive:
-                self._unpack(scratch)
-                yield list_source(scratch, self.options)
+                replaced = unpack(self.path, scratch)
+                listing = list_source(scratch, self.options)
+                yield listing._replace(skipped=listing.skipped + replaced)
             else:
                 yield self._listing
         finally:
@@ -72,20 +72,14 @@ class Source:
     def _listing(self) -> Listing:
         return list_source(self.path, self.options)
 
-    def _unpack(self, folder: Path) -> None:
-        folder.mkdir(parents=True)
-        try:
-            if self.path.suffix.lower() == ".zip":
-                with zipfile.ZipFile(self.path) as zipped:
-                    zipped.extractall(folder)
-            else:
-                with tarfile.open(self.path) as tarred:
-                    tarred.extractall(folder, filter="data")
-        except (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, RuntimeError) as error:
-            reason = str(error).splitlines()[0]
-            raise InputError(
-                f"cannot unpack {self.path} ({reason}): download it again, or unpack it yourself"
-            ) from None
+
+@functools.cache
+def _code_hash() -> str:
+    """Of this package: a version number would have to be raised by hand, and could be forgotten."""
+    package = Path(__file__).parent
+    modules = sorted([*package.glob("*.py"), *package.glob("layouts/*.py")])
+    modules = [module for module in modules if module.stem not in _ONLY_READ_THE_STORE]
+    return hashlib.sha256(b"".join(module.read_bytes() for module in modules)).hexdigest()
 
 
 def _stamp(path: str | Path) -> tuple[int, ...]:

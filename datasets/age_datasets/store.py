@@ -7,19 +7,19 @@ from typing import Any
 
 import filelock
 import platformdirs
-from etils import epath
 
-from age_datasets.arrays import INDEX_FILE, PIXELS_FILE, read_arrays
+from age_datasets.arrays import INDEX_FILE, PIXELS_FILE, SIGNATURES_FILE, read_arrays
+from age_datasets.buckets import BucketPath
 from age_datasets.embeddings import read_embeddings
 from age_datasets.errors import InputError
 from age_datasets.faces import Faces
-from age_datasets.files import as_path, copy_files, is_remote
+from age_datasets.files import as_path, is_remote
 from age_datasets.options import SYNTHETIC, DataOptions
 from age_datasets.sources import Source
 
-# Raise it whenever the same source and options would be prepared differently.
-STORE_VERSION = "1.0.0"
+STORE_VERSION = "2.0.0"
 _BUILDER_NAME = "age_faces"
+_ARRAY_FILES = (PIXELS_FILE, SIGNATURES_FILE, INDEX_FILE)
 
 
 def load(source: str | os.PathLike[str] = SYNTHETIC, **options: Any) -> Faces:
@@ -29,7 +29,10 @@ def load(source: str | os.PathLike[str] = SYNTHETIC, **options: Any) -> Faces:
         source: Where the data lies. Its kind is recognised.
         **options: The fields of `DataOptions`.
     """
-    return open_prepared(prepare(source, DataOptions(**options)))
+    reading = DataOptions(**options)
+    faces = open_prepared(prepare(source, reading), reading)
+    faces.require_no_doubt()
+    return faces
 
 
 def prepare(source: str | os.PathLike[str], options: DataOptions) -> str:
@@ -46,24 +49,26 @@ def prepare(source: str | os.PathLike[str], options: DataOptions) -> str:
 
         builder = AgeFaces(source=opened, data_dir=_cache() if is_remote(root) else root)
         builder.download_and_prepare()
-        if is_remote(root):
-            built = epath.Path(builder.data_dir)
-            others = [path.name for path in built.iterdir() if path.name != INDEX_FILE]
-            copy_files([*others, INDEX_FILE], built, folder)
+        if isinstance(folder, BucketPath):
+            built = Path(builder.data_dir).iterdir()
+            for file in sorted(built, key=lambda file: file.name == INDEX_FILE):  # it marks the end
+                (folder / file.name).upload(file)
     return str(folder)
 
 
-def open_prepared(location: str) -> Faces:
+def open_prepared(location: str, options: DataOptions | None = None) -> Faces:
     """Open what `prepare` returned. Remote pixels are copied to this host once, to be mapped."""
+    folder = as_path(location)
     if _holds_embeddings(location):
-        return read_embeddings(as_path(location))
-    if not is_remote(location):
+        return read_embeddings(folder, options or DataOptions())
+    if not isinstance(folder, BucketPath):
         return read_arrays(Path(location))
     local = _cache() / "mirrors" / hashlib.sha256(location.encode()).hexdigest()[:20]
     local.mkdir(parents=True, exist_ok=True)
     with filelock.FileLock(local / ".lock"):
         if not (local / ".whole").exists():
-            copy_files([PIXELS_FILE, INDEX_FILE], as_path(location), epath.Path(local))
+            for name in _ARRAY_FILES:
+                (folder / name).download(local / name)
             (local / ".whole").touch()
     return read_arrays(local)
 

@@ -3,6 +3,7 @@
 import importlib
 import io
 import os
+import re
 import sys
 from collections.abc import Sequence
 
@@ -22,6 +23,7 @@ COMMANDS = {
 }
 
 _INTERRUPTED, _MISUSED = 130, 2
+_OUT_OF_MEMORY = "RESOURCE_EXHAUSTED|Out of memory"  # how XLA says it
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -37,12 +39,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # names that the locale cannot show
 
     from age_datasets import InputError
+    from age_datasets.errors import StorageError
     from ordcon_jax.training.signals import Stopped
 
     try:
         # Each command imports only what it needs; JAX alone takes longer than --help may.
         return importlib.import_module(f"{__name__}.{name}").run(rest) or 0
-    except InputError as error:
+    except (InputError, StorageError) as error:
         return _fail(str(error), 1)
     except BrokenPipeError:  # the reader, such as head, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -53,6 +56,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _fail(str(stop), _INTERRUPTED)
     except KeyboardInterrupt:
         return _fail("interrupted", _INTERRUPTED)
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and not re.search(_OUT_OF_MEMORY, str(error)):
+            raise
+        return _fail("out of memory: lower the batch, the image size or the widths", 1)
 
 
 def _fail(message: str, status: int) -> int:

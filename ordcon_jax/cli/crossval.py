@@ -18,5 +18,6 @@ def run(arguments: Sequence[str]) -> None:
         from ordcon_jax.evaluation.crossval import cross_validate
         from ordcon_jax.evaluation.data import Data
 
-        result = cross_validate(Data.open(args.data, args.reading), config, args.out)
+        data = Data.open_for(args.out, args.data, args.reading)
+        result = cross_validate(data, config, args.out)
     show(result, args.json, result_lines)

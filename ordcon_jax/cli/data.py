@@ -53,6 +53,8 @@ def _lines(summary: Result) -> Iterator[str]:
     for key in ("genders", "ethnicities"):
         if counts := Counter[str](summary[key]).most_common():
             yield f"{key.capitalize()}: " + ", ".join(f"{label} {n:,}" for label, n in counts)
+    if summary["without_person"] == summary["images"]:
+        yield "Without people, it will be split by image."
     skipped = summary["skipped"]
     yield f"Left out: {len(skipped):,}"
     yield from (f"  {item['file']}: {item['reason']}" for item in skipped[:_SKIPPED_SHOWN])

@@ -8,7 +8,7 @@ from tyro.conf import Positional
 from age_datasets import DataOptions
 from age_datasets.options import DatasetName
 from ordcon_jax.cli.output import show
-from ordcon_jax.cli.parsing import Json, parse
+from ordcon_jax.cli.parsing import Json, PersonColumn, parse
 from ordcon_jax.cli.results import result_lines
 
 
@@ -20,6 +20,7 @@ class Arguments:
     """Score all of this other set, in place of the run's held-out part."""
     dataset: DatasetName | None = None
     """The kind of that set. Recognised from its file names when left out."""
+    person_column: PersonColumn = None
     pairs: str | None = None
     """Identity: a ten-fold list of `left right flag` lines, or `cacd-vs`."""
     distractors: str | None = None
@@ -34,7 +35,7 @@ def run(arguments: Sequence[str]) -> None:
     result = evaluate(
         args.run,
         args.data,
-        DataOptions(args.dataset),
+        DataOptions(args.dataset, person_column=args.person_column),
         pairs=args.pairs,
         distractors=args.distractors,
     )

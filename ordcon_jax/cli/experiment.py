@@ -10,7 +10,7 @@ from age_datasets import DataOptions
 from ordcon_jax.cli import train
 from ordcon_jax.cli.output import show, table
 from ordcon_jax.cli.parsing import parse
-from ordcon_jax.formatting import Result, heading, number, percent
+from ordcon_jax.formatting import Result, caveats, heading, number, percent
 
 ExperimentName = Literal[
     "objectives", "identity-ablation", "age-groups", "lopo", "cross-dataset", "transfer", "imagenet"
@@ -40,6 +40,8 @@ class Arguments(train.Arguments):
     """The folder for all experiments; each gets its own inside it."""
     other: str | None = None
     """The set that cross-dataset trains on."""
+    other_person_column: str | None = None
+    """As --person-column, for that set."""
     seeds: int | None = None
     """How often each fold is trained. None takes the experiment's own number."""
 
@@ -50,7 +52,8 @@ def run(arguments: Sequence[str]) -> None:
         from ordcon_jax.evaluation.data import Data
         from ordcon_jax.experiments.runner import run_experiment
 
-        data, alike = Data.open(args.data, args.reading), DataOptions(None, args.reading.landmarks)
+        data = Data.open(args.data, args.reading)
+        alike = DataOptions(None, args.reading.landmarks, person_column=args.other_person_column)
         result = run_experiment(
             args.name,
             data,
@@ -66,7 +69,7 @@ def run(arguments: Sequence[str]) -> None:
 def _lines(result: Result) -> Iterator[str]:
     yield from _comparison(result)
     if "other" in result:
-        yield from _comparison(result["other"] | {"evaluated_on": "validation"})
+        yield from _comparison(result["other"])
     yield "In brackets: 95% intervals by bootstrap over people, paired for the differences."
 
 
@@ -87,6 +90,7 @@ def _comparison(result: Result) -> Iterator[str]:
             )
     plain = {title: [style(arm.get(key)) for arm in arms] for key, (title, style) in _PLAIN.items()}
     yield from _columns(names, plain)
+    yield from caveats(result)
 
 
 def _columns(names: list[str], columns: dict[str, list[str]]) -> list[str]:

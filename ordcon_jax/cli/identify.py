@@ -1,6 +1,7 @@
 """`ordcon identify`."""
 
 import dataclasses
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from tyro.conf import Positional
@@ -8,8 +9,8 @@ from tyro.conf import Positional
 from age_datasets import InputError
 from ordcon_jax.cli.matchers import open_matcher
 from ordcon_jax.cli.output import show, table
-from ordcon_jax.cli.parsing import Aligned, Json, parse
-from ordcon_jax.formatting import Result
+from ordcon_jax.cli.parsing import Aligned, EveryFace, Json, PersonColumn, parse
+from ordcon_jax.formatting import Result, box_text
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,7 +22,9 @@ class Arguments:
     gallery: str
     """The known people: a folder per person, an archive or a CSV."""
     top: int = 5
-    """How many people to list for each photo."""
+    """How many people to list for each face."""
+    person_column: PersonColumn = None
+    every_face: EveryFace = True
     aligned: Aligned = False
     json: Json = False
 
@@ -31,15 +34,24 @@ def run(arguments: Sequence[str]) -> int:
     if not args.photos:
         raise InputError("no photos were given: name them after the model")
     matcher = open_matcher(args.model)
-    answers = matcher.identify(args.photos, args.gallery, top=args.top, aligned=args.aligned)
+    from age_datasets.matches import open_gallery
+
+    gallery = open_gallery(args.gallery, matcher.framing, args.person_column)
+    answers = matcher.identify(
+        args.photos, gallery, top=args.top, aligned=args.aligned, every_face=args.every_face
+    )
     rows = [dataclasses.asdict(answer) for answer in answers]
     show([{k: v for k, v in row.items() if v or k != "error"} for row in rows], args.json, _lines)
     return int(all(answer.error for answer in answers))
 
 
 def _lines(answers: list[Result]) -> Iterator[str]:
+    faces = Counter(answer["file"] for answer in answers)
     for answer in answers:
-        yield f"{answer['file']}: {answer.get('error') or answer['person'] or 'nobody'}"
+        which = f", face at {box_text(answer['box'])}" * (
+            faces[answer["file"]] > 1 and bool(answer["box"])
+        )
+        yield f"{answer['file']}{which}: {answer.get('error') or answer['person'] or 'nobody'}"
         yield from table(
             [
                 (

@@ -22,8 +22,9 @@ from ordcon_jax.formatting import Result, caveats, heading, percent
 class Arguments:
     data: str
     """A folder, an archive, a CSV or an .npz of embeddings, with people."""
-    protocol: Literal["kfold", "lopo"] = "kfold"
-    """Five folds of people, or the paper's one fold per person."""
+    protocol: Literal["kfold", "lopo", "lists"] | None = None
+    """Five folds of people, the paper's fold per person, or the source's split column. None takes
+    that column if there is one, and otherwise kfold."""
     out: str | None = None
     """Also train on all the data, and save a model for verify, identify and report here."""
     json: Json = False
@@ -33,6 +34,7 @@ class Arguments:
 
 def run(arguments: Sequence[str]) -> None:
     args = parse(arguments, Arguments, "ifp")
+    args.method.check()
     if args.out and as_path(args.out).exists():
         raise InputError(f"{args.out} already exists: choose another --out, or delete it")
     faces = age_datasets.load(args.data, **vars(args.reading))

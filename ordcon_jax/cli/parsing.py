@@ -18,6 +18,12 @@ Json = Annotated[bool, tyro.conf.arg(help="Print the result as JSON, and nothing
 Aligned = Annotated[
     bool, tyro.conf.arg(help="The photos are already crops in the model's framing.")
 ]
+PersonColumn = Annotated[
+    str | None, tyro.conf.arg(help="The column or .npz key that names people, or `none`.")
+]
+EveryFace = Annotated[
+    bool, tyro.conf.arg(help="A row for every face in a photo, or only for the dominant one.")
+]
 
 
 def parse(arguments: Sequence[str], form: type[T], command: str) -> T:

@@ -10,9 +10,10 @@ from tyro.conf import Positional
 
 import ordcon_jax
 from age_datasets import InputError
+from age_datasets.layouts.tabled import PREDICTION_COLUMNS
 from ordcon_jax.cli.output import show, table
-from ordcon_jax.cli.parsing import Aligned, Json, parse
-from ordcon_jax.formatting import printable
+from ordcon_jax.cli.parsing import Aligned, EveryFace, Json, parse
+from ordcon_jax.formatting import box_text, printable
 
 _YEARS = ("age", "low", "high")
 
@@ -23,8 +24,7 @@ class Arguments:
     """A run or a bundle."""
     photos: Positional[tuple[str, ...]]
     """Photos, or folders of them."""
-    every_face: bool = True
-    """A row for every face in a photo, or only for the dominant one."""
+    every_face: EveryFace = True
     aligned: Aligned = False
     json: Json = False
     csv: bool = False
@@ -50,17 +50,18 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def _lines(rows: list[dict[str, Any]]) -> list[str]:
-    def cells(row: dict[str, Any]) -> tuple[str, str, str]:
+    def cells(row: dict[str, Any]) -> tuple[str, ...]:
+        box = box_text(row.get("box"))
         if "error" in row:
-            return row["file"], "-", row["error"]
-        return row["file"], f"{row['age']:.1f}", f"{row['low']:.1f} to {row['high']:.1f}"
+            return row["file"], "-", row["error"], box
+        return row["file"], f"{row['age']:.1f}", f"{row['low']:.1f} to {row['high']:.1f}", box
 
-    return table([("file", "age", "90% interval"), *map(cells, rows)])
+    return table([("file", "age", "90% interval", "face"), *map(cells, rows)])
 
 
 def _write_csv(rows: list[dict[str, Any]]) -> None:
     writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(["file", *_YEARS, "left", "top", "right", "bottom", "error"])
+    writer.writerow(PREDICTION_COLUMNS)
     for row in rows:
         years = [f"{row[key]:.2f}" if key in row else "" for key in _YEARS]
         writer.writerow(

@@ -31,11 +31,13 @@ class Arguments:
 
 def run(arguments: Sequence[str]) -> None:
     args = parse(arguments, Arguments, "synthesize")
+    args.config.check()
     with joined(args.cluster):
         from ordcon_jax.evaluation.data import Data
         from ordcon_jax.evaluation.generator import synthesize
 
-        result = synthesize(Data.open(args.data, args.reading), args.config, args.out, args.judge)
+        data = Data.open_for(args.out, args.data, args.reading)
+        result = synthesize(data, args.config, args.out, args.judge)
     show(result, args.json, _lines)
 
 

@@ -66,5 +66,5 @@ def run(arguments: Sequence[str]) -> None:
         from ordcon_jax.evaluation.data import Data
         from ordcon_jax.evaluation.fold import train
 
-        result = train(Data.open(args.data, args.reading), config, args.out)
+        result = train(Data.open_for(args.out, args.data, args.reading), config, args.out)
     show(result, args.json, result_lines)

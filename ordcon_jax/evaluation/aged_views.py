@@ -1,15 +1,16 @@
-"""Which aged views an identity run gets, with the guard that they come from training people."""
+"""Which aged views an identity run gets."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
-import numpy as np
-
-from age_datasets import DataOptions, Faces, InputError
+from age_datasets import DataOptions
+from age_datasets.errors import parsing
+from age_datasets.lineage import Lineage
+from age_datasets.options import FirstEdition
 from age_datasets.protocols import Split
+from age_datasets.records import read_json
 from ordcon_jax.evaluation.data import Data
 from ordcon_jax.evaluation.generator import train_generator
-from ordcon_jax.evaluation.splits import read_split
 from ordcon_jax.synthesis.ageing import Ager
 from ordcon_jax.synthesis.config import GeneratorConfig
 from ordcon_jax.synthesis.views import folder_views, generated_views, real_views
@@ -19,10 +20,11 @@ from ordcon_jax.training.run import Run
 
 
 class ViewSource(NamedTuple):
-    """`fingerprint` covers what comes from outside the run; `make` does the slow part."""
+    """`make` does the slow part. The other two cover what comes from outside the run."""
 
     make: Callable[[Run], AgedViews | None]
     fingerprint: str = ""
+    lineage: Lineage = Lineage()
 
 
 def view_source(data: Data, split: Split, config: Config) -> ViewSource:
@@ -32,13 +34,16 @@ def view_source(data: Data, split: Split, config: Config) -> ViewSource:
     if config.views == "real":
         return ViewSource(lambda _: real_views(faces, train, config))
     if origin and config.views == "folder":
-        views = Data.open(origin, DataOptions("photos", faces.framing.landmarks)).faces
-        views.require_ages()
+        reading = FirstEdition if data.edition == 1 else DataOptions
+        views = Data.open(origin, reading("photos", faces.framing.landmarks)).faces
         fingerprint = views.fingerprints["images"] + views.fingerprints["files"]
         return ViewSource(lambda _: folder_views(views, faces, train, config), fingerprint)
     if origin:
-        ager = _foreign_generator(Run(origin), faces, split)
-        return ViewSource(lambda _: generated_views(ager, faces, train, config), ager.fingerprint)
+        ager = Ager.read(Run(origin).folder)
+        lineage = ager.lineage or _lineage_from_split(Run(origin))
+        return ViewSource(
+            lambda _: generated_views(ager, faces, train, config), ager.fingerprint, lineage
+        )
 
     def with_own_generator(run: Run) -> AgedViews:
         own = train_generator(
@@ -49,12 +54,7 @@ def view_source(data: Data, split: Split, config: Config) -> ViewSource:
     return ViewSource(with_own_generator)
 
 
-def _foreign_generator(run: Run, faces: Faces, split: Split) -> Ager:
-    ager, (_, seen) = Ager.read(run.folder), read_split(run)
-    known = seen.images_in(faces) | seen.people_in(faces)
-    if known[np.union1d(split.validation, split.test)].any():
-        raise InputError(
-            f"the generator in {run.folder} has seen people whom this run holds out: train it with "
-            "the same protocol, fold, seed and validation fraction, or drop --views-from"
-        )
-    return ager
+def _lineage_from_split(run: Run) -> Lineage:
+    saved = read_json(run.split_file)
+    with parsing(run.split_file):
+        return Lineage.of_split_file(saved, complete=True)

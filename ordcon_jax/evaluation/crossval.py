@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from age_datasets.files import write_json
 from age_datasets.progress import progress_bar
 from ordcon_jax.evaluation import scoring
 from ordcon_jax.evaluation.data import Data
 from ordcon_jax.evaluation.fold import train_split
+from ordcon_jax.evaluation.results import read_result, write_result
+from ordcon_jax.evaluation.splits import Plan
 from ordcon_jax.training import hosts
 from ordcon_jax.training.config import Config
 from ordcon_jax.training.run import Run
@@ -25,17 +26,18 @@ def cross_validate(data: Data, config: Config, out: str | os.PathLike[str]) -> d
     weighs each fold alike, and `std_over_folds` is the spread.
     """
     config.check()
-    protocol, whole = data.protocol(config), Run(out)
+    whole = Run(out)
+    plan = Plan(data, config, whole)
+    data, config, folds = plan.data, plan.config, len(plan.protocol)
     measures = _PER_FOLD[config.task]
     results, scores = [], []
     with whole.claimed("crossval", config, data.record()):
-        with progress_bar("Folds", len(protocol), shown=hosts.is_leader()) as advance:
-            for fold, split in enumerate(protocol):
+        with progress_bar("Folds", folds, shown=hosts.is_leader()) as advance:
+            for fold in range(folds):
                 run = Run(whole.folder / f"fold-{fold}")
-                results.append(
-                    train_split(data, split, dataclasses.replace(config, fold=fold), run)
-                )
-                scores.append(scoring.read_scores(run.scores_file))
+                own = dataclasses.replace(config, fold=fold)
+                results.append(train_split(data, plan.split(fold, run), own, run))
+                scores.append(read_result(run)[1])
                 advance()
         columns = {
             name: [result[name] for result in results if result[name] is not None]
@@ -45,11 +47,7 @@ def cross_validate(data: Data, config: Config, out: str | os.PathLike[str]) -> d
         summary = {
             **scoring.describe(data.faces),
             "protocol": config.protocol,
-            "evaluated_on": results[0]["evaluated_on"],
-            "note": results[0]["note"],
-            "overlap": {
-                kind: sum(r["overlap"][kind] for r in results) for kind in ("person", "image")
-            },
+            **scoring.pool_context(results),
             **scoring.summarise(pooled),
             "mean_over_folds": {name: float(np.mean(v)) for name, v in columns.items() if v},
             "std_over_folds": {
@@ -60,10 +58,5 @@ def cross_validate(data: Data, config: Config, out: str | os.PathLike[str]) -> d
                 for result in results
             ],
         }
-
-        def store() -> None:
-            scoring.write_scores(whole.scores_file, pooled)
-            write_json(whole.result_file, summary)
-
-        hosts.on_leader(store)
+        hosts.on_leader(lambda: write_result(whole, summary, pooled))
     return summary

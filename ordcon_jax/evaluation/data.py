@@ -1,34 +1,29 @@
 """A source, opened on every host, and how a run remembers it."""
 
+import contextlib
 import dataclasses
 import os
-from typing import Any, Protocol
+from typing import Any, get_args
 
-import age_datasets.protocols
 from age_datasets import SYNTHETIC, DataOptions, Faces, InputError
 from age_datasets.files import as_path
-from age_datasets.options import ProtocolName
+from age_datasets.options import DatasetName, FirstEdition
 from age_datasets.store import open_prepared, prepare
-from age_datasets.tables import TABLE_SUFFIXES
 from ordcon_jax.training import hosts
+from ordcon_jax.training.run import Run
 
-
-class SplitSettings(Protocol):
-    @property
-    def protocol(self) -> ProtocolName: ...
-    @property
-    def lists(self) -> tuple[str, ...]: ...
-    @property
-    def seed(self) -> int: ...
-    @property
-    def validation_fraction(self) -> float: ...
+# Of the rules by which a source is read and split.
+EDITION = 2
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Data:
+    """`edition` is 1 where the data serves a run that the first release began."""
+
     faces: Faces
     source: str
     options: DataOptions
+    edition: int = EDITION
 
     @classmethod
     def open(cls, source: str | os.PathLike[str], options: DataOptions | None = None) -> "Data":
@@ -44,35 +39,59 @@ class Data:
         if options.keep_people:
             options = dataclasses.replace(options, keep_people=str(as_path(options.keep_people)))
         absolute = SYNTHETIC if os.fspath(source) == SYNTHETIC else str(as_path(source))
-        return cls(open_prepared(location), absolute, options)
+        return cls(open_prepared(location, reading), absolute, options)
 
     @classmethod
-    def reopen(cls, record: dict[str, Any], source: str | None = None) -> "Data":
-        """The data that a run's `record` describes, at `source` if it has moved."""
-        data = cls.open(source or record["source"], DataOptions(**record["options"]))
-        if changed := data.changes(record):
+    def open_for(cls, out: str | os.PathLike[str], source: str, options: DataOptions) -> "Data":
+        """The source as the run in `out`, if there is one yet, has read it."""
+        record = Run(out).record_if_any()
+        return cls._open_as(record and record["data"], source, options)
+
+    @classmethod
+    def reopen(cls, stored: dict[str, Any], source: str | None = None) -> "Data":
+        """The data that a run's record describes, at `source` if it has moved."""
+        data = cls._open_as(stored, source or stored["source"], DataOptions(**stored["options"]))
+        if changed := data.changes(stored):
             raise InputError(
                 f"{data.source} has changed in its {', '.join(changed)} since training: "
                 "restore it, or name a set with --data"
             )
         return data
 
-    def changes(self, record: dict[str, Any]) -> list[str]:
-        now = self.faces.fingerprints
-        return [part for part in now if record["fingerprints"][part] != now[part]]
+    @classmethod
+    def _open_as(cls, stored: dict[str, Any] | None, source: str, options: DataOptions) -> "Data":
+        try:
+            return cls.open(source, options).as_stored(stored)
+        except InputError:
+            if stored and (first := cls._first_edition(stored, source, options)):
+                return first
+            raise
 
-    def protocol(self, settings: SplitSettings) -> age_datasets.protocols.Protocol:
-        lists = settings.lists
-        is_table = self.source.lower().endswith(TABLE_SUFFIXES)
-        if not lists and is_table and settings.protocol in ("agedb", "lists"):
-            lists = (self.source,)  # its own split column
-        return age_datasets.protocols.Protocol(
-            self.faces,
-            settings.protocol,
-            seed=settings.seed,
-            validation_fraction=settings.validation_fraction,
-            lists=lists,
-        )
+    def as_stored(self, stored: dict[str, Any] | None) -> "Data":
+        """For a run of the first release, the rows and labels that it had from this source."""
+        if not stored or stored["edition"] != 1:
+            return self
+        if not self.changes(stored):
+            return dataclasses.replace(self, edition=1)
+        return self._first_edition(stored, self.source, self.options) or self
+
+    @classmethod
+    def _first_edition(
+        cls, stored: dict[str, Any], source: str, options: DataOptions
+    ) -> "Data | None":
+        layout = stored["dataset"] if stored["dataset"] in get_args(DatasetName) else None
+        with contextlib.suppress(InputError):
+            if stored["edition"] == 1 and not options.person_column:
+                data = cls.open(
+                    source, dataclasses.replace(FirstEdition(**vars(options)), dataset=layout)
+                )
+                own = dataclasses.replace(options, keep_people=data.options.keep_people)
+                return None if data.changes(stored) else cls(data.faces, data.source, own, 1)
+        return None
+
+    def changes(self, stored: dict[str, Any]) -> list[str]:
+        now = self.faces.fingerprints
+        return [part for part in now if stored["fingerprints"].get(part) != now[part]]
 
     def record(self, **more_fingerprints: str) -> dict[str, Any]:
         alignment = {"landmarks": self.faces.framing.landmarks}
@@ -81,4 +100,5 @@ class Data:
             "options": dataclasses.asdict(self.options),
             "dataset": self.faces.dataset,
             "fingerprints": self.faces.fingerprints | alignment | more_fingerprints,
+            "edition": self.edition,
         }

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, Literal
 
 import numpy as np
@@ -10,13 +11,16 @@ from sklearn.linear_model import RidgeCV
 
 from age_datasets import Faces, InputError
 from age_datasets.descriptors import describe
-from age_datasets.files import write_json, write_whole
+from age_datasets.files import write_whole
+from age_datasets.lineage import Lineage
 from age_datasets.progress import track
 from age_datasets.protocols import Split
+from age_datasets.protocols.split import NO_ROWS
 from age_datasets.recognition import Search, rank_accuracy
+from age_datasets.records import write_json
 from ordcon_jax.evaluation import scoring
 from ordcon_jax.evaluation.data import Data
-from ordcon_jax.evaluation.splits import split_fingerprint, write_split
+from ordcon_jax.evaluation.splits import Plan, split_fingerprint, write_split
 from ordcon_jax.evaluation.whitening import within_person_whitening
 from ordcon_jax.inference.model import backbone_inputs
 from ordcon_jax.synthesis.ageing import Ager
@@ -40,37 +44,48 @@ def synthesize(
 ) -> dict[str, Any]:
     """Train or resume a generator in `out`, and measure it on the validation people."""
     config.check()
-    run, split = Run(out), data.protocol(config)[config.fold]
-    ager = train_generator(data, split, config, run)
-    result = scoring.describe(data.faces) | measure(ager, data.faces, split, judge)
-    hosts.on_leader(lambda: write_json(run.result_file, result))
+    run = Run(out)
+    plan = Plan(data, config, run)
+    data, split = plan.data, plan.split(config.fold, run)
+    with _claimed(data, split, plan.config, run):
+        ager = _train(data.faces, split, config, run)
+        result = scoring.describe(data.faces) | measure(ager, data.faces, split, judge)
+        hosts.on_leader(lambda: write_json(run.result_file, result))
     return result
 
 
 def train_generator(data: Data, split: Split, config: GeneratorConfig, run: Run) -> Ager:
-    faces = data.faces
-    faces.require_ages()
-    faces.require_people()
-    if faces.embeddings is not None:
+    with _claimed(data, split, config, run):
+        return _train(data.faces, split, config, run)
+
+
+def _claimed(
+    data: Data, split: Split, config: GeneratorConfig, run: Run
+) -> AbstractContextManager[None]:
+    data.faces.require_ages()
+    data.faces.require_people()
+    if data.faces.embeddings is not None:
         raise InputError("a generator needs images, and this source holds embeddings")
-    with run.claimed("synthesize", config, data.record(split=split_fingerprint(split))):
-        write_split(run, split, faces, split.train)
-        arrays = TrainingData(faces.images, faces.ages, faces.people, split.train, split.validation)
-        task = GeneratorTask(config, arrays)
-        params = run_stages(task.stages(), task.initialise, run, config).variables["params"]
-        ager = Ager(
-            params["generator"], config.width, config.image_size, tuple(task.group_ages.tolist())
-        )
-        by_age = split.validation[np.argsort(faces.ages[split.validation], kind="stable")]
-        shown = by_age[np.linspace(0, len(by_age) - 1, _STRIPS, dtype=int)]
-        picture = ager.strips(faces.images[shown], faces.ages[shown])
+    return run.claimed("synthesize", config, data.record(split=split_fingerprint(split)))
 
-        def store() -> None:
-            write_whole(run.folder / "ageing.png", picture)
-            ager.write(run.folder)
 
-        hosts.on_leader(store)
-        return ager
+def _train(faces: Faces, split: Split, config: GeneratorConfig, run: Run) -> Ager:
+    write_split(run, split, faces, split.train)
+    arrays = TrainingData(faces.images, faces.ages, faces.people, split.train, split.validation)
+    task = GeneratorTask(config, arrays)
+    params = run_stages(task.stages(), task.initialise, run, config).variables["params"]
+    ages, lineage = tuple(task.group_ages.tolist()), Lineage.of(faces, split.train, NO_ROWS)
+    ager = Ager(params["generator"], config.width, config.image_size, ages, lineage)
+    by_age = split.validation[np.argsort(faces.ages[split.validation], kind="stable")]
+    shown = by_age[np.linspace(0, len(by_age) - 1, _STRIPS, dtype=int)]
+    picture = ager.strips(faces.images[shown], faces.ages[shown])
+
+    def store() -> None:
+        write_whole(run.folder / "ageing.png", picture)
+        ager.write(run.folder)
+
+    hosts.on_leader(store)
+    return ager
 
 
 def measure(ager: Ager, faces: Faces, split: Split, judge: Judge) -> dict[str, Any]:

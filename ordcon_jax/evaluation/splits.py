@@ -1,31 +1,58 @@
-"""The split that a run saves, with enough about its images to recognise them in other data."""
+"""A run's split: how it is chosen, and the file that keeps it."""
 
+import dataclasses
+import functools
 import hashlib
 import json
-from typing import NamedTuple
+from typing import Generic, TypeVar
 
 import numpy as np
 
 from age_datasets import Faces
-from age_datasets.files import read_json, write_json
-from age_datasets.protocols import Split
+from age_datasets.errors import parsing, require
+from age_datasets.protocols import Protocol, Split
+from age_datasets.records import read_json, write_json
+from ordcon_jax.evaluation.data import Data
+from ordcon_jax.synthesis.config import GeneratorConfig
 from ordcon_jax.training import hosts
+from ordcon_jax.training.config import Config
 from ordcon_jax.training.run import Run
 
+Settings = TypeVar("Settings", Config, GeneratorConfig)
 
-class Seen(NamedTuple):
-    """The images and people that a run trained on."""
 
-    dataset: str
-    digests: list[str]
-    people: list[str]
+class Plan(Generic[Settings]):
+    """The data and the folds of the run in a folder, whether it is new or taken up again."""
 
-    def images_in(self, faces: Faces) -> np.ndarray:
-        return np.isin(faces.digests, self.digests)
+    def __init__(self, data: Data, config: Settings, run: Run) -> None:
+        record = run.record_if_any()
+        self.data = data.as_stored(record and record["data"])
+        self._asked: Settings = config
+        stored = record and record["config"].get("protocol")
+        self._name = config.protocol or ("kfold" if stored == "kfold" else None)
 
-    def people_in(self, faces: Faces) -> np.ndarray:
-        """Names mean the same only within one kind of data set."""
-        return np.isin(faces.people, self.people) & (faces.dataset == self.dataset)
+    @property
+    def config(self) -> Settings:
+        """With its protocol named."""
+        return dataclasses.replace(self._asked, protocol=self._name or self.protocol.name)
+
+    @functools.cached_property
+    def protocol(self) -> Protocol:
+        faces, config = self.data.faces, self._asked
+        if self.data.edition == 1:  # its remaining folds must fit those that it has
+            faces = dataclasses.replace(faces, digests=faces.exact_hashes, doubt="")
+        return Protocol(
+            faces,
+            self._name,
+            seed=config.seed,
+            validation_fraction=config.validation_fraction,
+            lists=config.lists,
+        )
+
+    def split(self, fold: int, run: Run) -> Split:
+        """Today's rules might split otherwise, so a run of the first release keeps its own."""
+        is_stored = self.data.edition == 1 and hosts.on_leader(run.split_file.exists)
+        return read_split(run) if is_stored else self.protocol[fold]
 
 
 def split_fingerprint(split: Split) -> str:
@@ -33,12 +60,18 @@ def split_fingerprint(split: Split) -> str:
 
 
 def write_split(run: Run, split: Split, faces: Faces, learned_from: np.ndarray) -> None:
-    people = sorted(set(faces.people[learned_from].tolist()) - {""})
-    seen = Seen(faces.dataset, faces.digests[learned_from].tolist(), people)
-    saved = {"rows": split.to_json(), "seen": seen._asdict()}
+    seen = {
+        "dataset": faces.dataset,
+        "digests": faces.exact_hashes[learned_from].tolist(),
+        "people": sorted(set(faces.people[learned_from].tolist()) - {""}),
+    }
+    saved = {"rows": split.to_json(), "seen": seen}
     hosts.on_leader(lambda: write_json(run.split_file, saved, indent=None))
 
 
-def read_split(run: Run) -> tuple[Split, Seen]:
-    saved = read_json(run.split_file)
-    return Split.from_json(saved["rows"]), Seen(**saved["seen"])
+def read_split(run: Run) -> Split:
+    saved, record = read_json(run.split_file), run.record()
+    with parsing(run.split_file):
+        split = Split.from_json(saved["rows"])
+        require(split_fingerprint(split) == record["data"]["fingerprints"]["split"])
+    return split

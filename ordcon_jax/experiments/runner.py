@@ -1,21 +1,26 @@
 """Training an experiment's arms. Every run is an ordinary one, so all of it resumes."""
 
+import contextlib
 import dataclasses
+import functools
 import os
 from collections import Counter
-from typing import Any
+from typing import Any, NamedTuple
 
 from etils import epath
 
 from age_datasets import InputError
-from age_datasets.files import as_path, write_json
+from age_datasets.errors import Damaged
+from age_datasets.files import as_path
 from age_datasets.progress import Advance, progress_bar
+from age_datasets.records import read_json, write_json
 from ordcon_jax.evaluation import scoring
 from ordcon_jax.evaluation.age_scores import Scores
 from ordcon_jax.evaluation.data import Data
 from ordcon_jax.evaluation.evaluate import unseen_part
 from ordcon_jax.evaluation.fold import train
-from ordcon_jax.evaluation.splits import read_split
+from ordcon_jax.evaluation.results import read_result
+from ordcon_jax.evaluation.splits import Plan
 from ordcon_jax.experiments.catalogue import EXPERIMENTS, Settings, candidates
 from ordcon_jax.experiments.comparison import compare
 from ordcon_jax.inference.bundle import read_bundle
@@ -23,6 +28,9 @@ from ordcon_jax.training import hosts
 from ordcon_jax.training.config import Config, flag
 from ordcon_jax.training.presets import PresetName, make_config
 from ordcon_jax.training.run import Run
+
+_RESULT_FILE = "result.json"
+_MOST_SEEDS = 1000
 
 
 def run_experiment(
@@ -43,6 +51,7 @@ def run_experiment(
     """
     experiment, folder = EXPERIMENTS[name], as_path(out) / name
     _check_request(name, other, seeds, overrides)
+    _refuse_other_contents(name, folder)
     if experiment.parent and not overrides.get("init_from"):
         parent = Run(as_path(out) / experiment.parent)
         if not parent.result_file.exists():
@@ -54,12 +63,19 @@ def run_experiment(
         arm: make_config(preset, **(experiment.shared | overrides | own))
         for arm, own in experiment.arms.items()
     }
+    stored = hosts.on_leader(lambda: (run := _first_run(folder)) and run.record()["data"])
     if other:
-        result = _train_elsewhere(configs, data, other, folder)
+        result = _train_elsewhere(configs, data, other.as_stored(stored), folder)
     else:
-        result = _train_folds(configs, data, folder, seeds or experiment.seeds, experiment.tuned)
+        seeds = seeds or experiment.seeds
+        result = _train_folds(configs, data.as_stored(stored), folder, seeds, experiment.tuned)
     result = {"experiment": name} | result
-    hosts.on_leader(lambda: write_json(folder / "result.json", result))
+
+    def store() -> None:
+        _refuse_other_contents(name, folder)  # hours may have passed
+        write_json(folder / _RESULT_FILE, result)
+
+    hosts.on_leader(store)
     return result
 
 
@@ -68,11 +84,32 @@ def _check_request(name: str, other: Data | None, seeds: int | None, overrides: 
     if bool(other) != experiment.elsewhere:
         cure = "drop --other" if other else "give a larger set to train on with --other"
         raise InputError(f"{name} takes {'one data set' if other else 'two data sets'}: {cure}")
-    if seeds is not None and (seeds < 1 or experiment.elsewhere):
-        raise InputError("--seeds must be 1 or more, and cross-dataset takes only --seed")
+    if seeds is not None and (not 1 <= seeds <= _MOST_SEEDS or experiment.elsewhere):
+        raise InputError(
+            f"--seeds must be from 1 to {_MOST_SEEDS}, and cross-dataset takes only --seed"
+        )
     varied = {"fold"}.union(*experiment.arms.values())
     if fixed := sorted(varied & overrides.keys()):
         raise InputError(f"{name} sets {flag(fixed[0])} itself: drop it, or use ordcon train")
+
+
+def _refuse_other_contents(name: str, folder: epath.Path) -> None:
+    result = folder / _RESULT_FILE
+    is_own = not result.exists()
+    with contextlib.suppress(Damaged):
+        is_own = is_own or read_json(result).get("experiment") == name
+    if not is_own or Run(folder).record_file.exists() or (folder.exists() and not folder.is_dir()):
+        raise InputError(
+            f"{folder} holds something other than this experiment, or its {_RESULT_FILE} is "
+            "damaged: move that away, or choose another --out"
+        )
+
+
+def _first_run(folder: epath.Path) -> Run | None:
+    if Run(folder).record_file.exists():
+        return Run(folder)
+    inside = (path for path in folder.iterdir() if path.is_dir()) if folder.is_dir() else ()
+    return next(filter(None, map(_first_run, inside)), None)
 
 
 def _train_elsewhere(
@@ -80,30 +117,44 @@ def _train_elsewhere(
 ) -> dict[str, Any]:
     if data.faces.fingerprints["images"] == other.faces.fingerprints["images"]:
         raise InputError("--data and --other hold the same images: give two sets")
+    data.faces.require_no_doubt()
     at_home, away = {}, {}
     for arm, config in configs.items():
         run = Run(folder / arm)
-        train(other, config, run.folder)
-        at_home[arm] = [scoring.read_scores(run.scores_file)]
-        split = unseen_part(data.faces, read_split(run)[1])
-        away[arm] = [scoring.score_split(read_bundle(run.folder), data.faces, split)[0]]
-    return compare(away, data.faces) | {"seeds": 1, "other": compare(at_home, other.faces)}
+        at_home_result = train(other, config, run.folder)
+        at_home[arm] = [read_result(run)[1]]
+        model = read_bundle(run.folder)
+        scores, away_result = scoring.score_split(model, data.faces, unseen_part(data.faces, model))
+        away[arm] = [scores]
+    own = compare(at_home, other.faces) | scoring.pool_context([at_home_result])
+    return (
+        compare(away, data.faces) | scoring.pool_context([away_result]) | {"seeds": 1, "other": own}
+    )
 
 
 def _train_folds(
     configs: dict[str, Config], data: Data, folder: epath.Path, seeds: int, tuned: bool
 ) -> dict[str, Any]:
-    first = next(iter(configs.values()))
-    folds = len(data.protocol(first))
-    scores, choices = {}, {}
+    begun = hosts.on_leader(lambda: str((_first_run(folder) or Run(folder)).folder))
+    plan = Plan(data, next(iter(configs.values())), Run(begun))
+    folds, arms = len(plan.protocol), {}
     with progress_bar("Folds", folds * len(configs), shown=hosts.is_leader()) as advance:
-        for arm, config in configs.items():
+        for name, config in configs.items():
             options = candidates(config) if tuned else {"": {}}
-            scores[arm], choices[arm] = _train_arm(
-                config, options, data, folder / arm, seeds, advance
-            )
-    result = compare(scores, data.faces) | {"protocol": first.protocol, "seeds": seeds}
-    return result | {"chosen": choices} if tuned else result
+            arms[name] = _train_arm(config, options, data, folder / name, folds, seeds, advance)
+    result = compare({name: arm.scores for name, arm in arms.items()}, data.faces)
+    result |= next(iter(arms.values())).context | {"protocol": plan.config.protocol, "seeds": seeds}
+    return (
+        result | {"chosen": {name: arm.choices for name, arm in arms.items()}} if tuned else result
+    )
+
+
+class _Arm(NamedTuple):
+    """Each seed's pooled scores, how many folds chose each option, and the first seed's caveats."""
+
+    scores: list[Scores]
+    choices: dict[str, int]
+    context: dict[str, Any]
 
 
 def _train_arm(
@@ -111,23 +162,28 @@ def _train_arm(
     options: dict[str, Settings],
     data: Data,
     folder: epath.Path,
+    folds: int,
     seeds: int,
     advance: Advance,
-) -> tuple[list[Scores], dict[str, int]]:
-    """Each seed's pooled scores, and how many folds chose each option. The first seed chooses."""
+) -> _Arm:
+    """The first seed chooses among the options."""
 
-    def run(option: str, fold: int, seed: int) -> tuple[float, Scores]:
+    @functools.cache
+    def run(option: str, fold: int, seed: int) -> tuple[dict[str, Any], Scores]:
         own = dataclasses.replace(config, fold=fold, seed=config.seed + seed, **options[option])
         path = Run(folder / option / f"seed-{own.seed}" / f"fold-{fold}")
-        validation = train(data, own, path.folder)["validation"]
-        error = 1 - validation["map"] if own.task == "identity" else min(validation.values())
-        return error, scoring.read_scores(path.scores_file)
+        return train(data, own, path.folder), read_result(path)[1]
+
+    def error(fold: int, option: str) -> float:
+        validation = run(option, fold, 0)[0]["validation"]
+        return 1 - validation["map"] if config.task == "identity" else min(validation.values())
 
     chosen, by_fold = [], []
-    for fold in range(len(data.protocol(config))):
-        errors = {option: run(option, fold, 0)[0] for option in options}
-        chosen.append(min(errors, key=errors.__getitem__))
-        by_fold.append([run(chosen[-1], fold, seed)[1] for seed in range(seeds)])
+    for fold in range(folds):
+        chosen.append(min(options, key=functools.partial(error, fold)))
+        by_fold.append([run(chosen[-1], fold, seed) for seed in range(seeds)])
         advance()
-    pooled = [scoring.pool(list(folds)) for folds in zip(*by_fold, strict=True)]
-    return pooled, dict(Counter(chosen))
+    pooled = [scoring.pool([scores for _, scores in runs]) for runs in zip(*by_fold, strict=True)]
+    return _Arm(
+        pooled, dict(Counter(chosen)), scoring.pool_context([runs[0][0] for runs in by_fold])
+    )

@@ -79,8 +79,13 @@ def _figures(measured: dict[str, Any]) -> list[str]:
         "validation": "validation images, which also chose and calibrated the model",
     }[measured["evaluated_on"]]
     seen = measured["overlap"]["person"]
+    sentences, note = [f"On {measured['images']:,} {part}."], measured.get("note", "")
+    if seen or "split by image" not in note:
+        sentences.append(f"{seen:,} of them show a person seen in training.")
+    if note:
+        sentences.append(f"Note: {note}.")
     return [
-        f"On {measured['images']:,} {part}. {seen:,} of them show a person seen in training.",
+        " ".join(sentences),
         "",
         "| Measure | Value |",
         "|---|---|",

@@ -12,7 +12,7 @@ from etils import epath
 from age_datasets import InputError
 from age_datasets.cropping import crop_by_eyes
 from age_datasets.drawing import draw_face
-from age_datasets.files import as_path, write_whole
+from age_datasets.files import as_path, is_vacant, write_whole
 from ordcon_jax.inference.bundle import read_bundle, write_bundle
 from ordcon_jax.inference.model import Model
 
@@ -26,7 +26,7 @@ _CHECKED_BATCHES = (1, 7)
 def export(model: Model, format: Format, out: str | os.PathLike[str]) -> float:
     """Write the model to `out`, which must be new, and return its largest difference from Flax."""
     path = as_path(out)
-    if path.exists() and not (format == "bundle" and path.is_dir() and not any(path.iterdir())):
+    if path.exists() and not (format == "bundle" and is_vacant(path)):
         raise InputError(f"{out} already exists: choose another --out, or delete it")
     if format == "bundle":
         with tempfile.TemporaryDirectory() as trial:

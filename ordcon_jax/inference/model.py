@@ -10,8 +10,18 @@ import numpy as np
 
 from age_datasets import Faces, Framing, InputError
 from age_datasets.descriptors import describe, stored_descriptors
-from age_datasets.matches import Gallery, Identification, Verification, identify_each, open_gallery
+from age_datasets.lineage import Lineage
+from age_datasets.matches import (
+    Gallery,
+    Identification,
+    Verification,
+    faces_to_verify,
+    identify_each,
+    open_gallery,
+    search_threshold,
+)
 from age_datasets.probes import Photo, Photos, Probe, find_probes, require_crops
+from age_datasets.thresholds import Threshold
 from ordcon_jax.inference.encoding import encode, infer
 from ordcon_jax.inference.intervals import Intervals
 from ordcon_jax.losses.geometry import unit
@@ -19,6 +29,7 @@ from ordcon_jax.models.network import Architecture, Variables
 from ordcon_jax.models.readout import Readout
 
 _PROBES_AT_A_TIME = 256
+_ZEROS = "all zeros: a placeholder, and no face"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,14 +42,6 @@ class AgeEstimate:
     high: float | None = None
     box: tuple[int, int, int, int] | None = None
     error: str | None = None
-
-
-@dataclasses.dataclass(frozen=True)
-class Threshold:
-    """The cosine that validation people's impostor pairs exceed at the stated rate."""
-
-    score: float
-    false_accept_rate: float
 
 
 def backbone_inputs(backbone: str, faces: Faces) -> np.ndarray:
@@ -56,12 +59,13 @@ def backbone_inputs(backbone: str, faces: Faces) -> np.ndarray:
 class Model:
     """An age model has a readout and intervals; an identity model has a threshold.
 
-    `photos` may be files, folders, Pillow images or uint8 arrays, one or many. They are aligned as
-    in training, unless `aligned` says that they already are. A model trained on your own
-    embeddings takes an `[N, d]` array of them instead.
+    `photos` may be files, folders, encoded bytes, open files, Pillow images or uint8 arrays, one or
+    many. They are aligned as in training, unless `aligned` says that they already are. A model
+    trained on your own embeddings takes an `[N, d]` array of them instead. Threads may share it.
 
     Attributes:
         details: The config, the data's description and the measured error.
+        lineage: What it has seen. None for a bundle that was stored without that.
     """
 
     architecture: Architecture
@@ -71,6 +75,7 @@ class Model:
     readout: Readout | None = None
     intervals: Intervals | None = None
     threshold: Threshold | None = None
+    lineage: Lineage | None = None
 
     def predict_age(
         self, photos: Photos, *, aligned: bool = False, every_face: bool = True
@@ -90,39 +95,51 @@ class Model:
         return estimates
 
     def embed(self, photos: Photos, *, aligned: bool = False) -> np.ndarray:
-        """`[N, d]`, one row per photo: unit-length identity features, or else age features."""
-        if self.architecture.backbone == "embeddings":
-            return self.apply(self.inputs_for(np.atleast_2d(photos)))["embedding"]  # type: ignore[arg-type]
-        crops = require_crops(photos, self.framing, aligned=aligned)
-        return self.apply(self.inputs_for(crops))["embedding"]
+        """`[N, d]`, one row per photo, of its dominant face: unit-length identity features, or
+        else age features. The error for photos without a face names them."""
+        return self._embed(require_crops(self._probes(photos, aligned, every_face=False)))
 
     def verify(self, first: Photo, second: Photo, *, aligned: bool = False) -> Verification:
         """Do the dominant faces of two photos show one person?"""
         threshold = self._require_threshold()
-        embeddings = [self.embed(photo, aligned=aligned) for photo in (first, second)]
-        if any(len(embedded) != 1 for embedded in embeddings):
-            raise InputError("verify compares two photos: give one file on each side")
-        score = float(embeddings[0][0] @ embeddings[1][0])
-        return Verification(score, score > threshold.score, *dataclasses.astuple(threshold))
+        if self.architecture.backbone == "embeddings":
+            found = [list(self._probes(row, aligned, every_face=False)) for row in (first, second)]
+            if any(len(rows) != 1 for rows in found):
+                raise InputError("verify compares two embeddings: give one on each side")
+            crops = require_crops(rows[0] for rows in found)
+        else:
+            crops, found = faces_to_verify(first, second, self.framing, aligned)
+        embeddings = self._embed(crops)
+        return Verification.of(float(embeddings[0] @ embeddings[1]), threshold, found)
 
     def identify(
-        self, photos: Photos, gallery: Gallery, *, top: int = 5, aligned: bool = False
+        self,
+        photos: Photos,
+        gallery: Gallery,
+        *,
+        top: int = 5,
+        aligned: bool = False,
+        every_face: bool = True,
     ) -> list[Identification]:
-        """For each photo, the gallery's closest people. A person scores by their closest image."""
-        threshold = self._require_threshold()
+        """For each face, the gallery's closest people. A person scores by their closest image.
+
+        The model's false-accept rate holds per search, by thresholds that the gallery sets.
+        """
+        pair = self._require_threshold()
         faces = open_gallery(gallery, self.framing)
         enrolled = self.apply(backbone_inputs(self.architecture.backbone, faces))["embedding"]
-        people, owner = np.unique(faces.people, return_inverse=True)
+        order = np.argsort(faces.people, kind="stable")
+        people, starts = np.unique(faces.people[order], return_index=True)
+        by_person = enrolled[order]
 
-        def score(crop: np.ndarray) -> np.ndarray:
-            scores = np.full(len(people), -np.inf)
-            np.maximum.at(
-                scores, owner, enrolled @ self.apply(self.inputs_for(crop[None]))["embedding"][0]
-            )
-            return scores
+        def scores(embeddings: np.ndarray) -> np.ndarray:
+            return np.maximum.reduceat(embeddings @ by_person.T, starts, axis=1)
 
-        probes = self._probes(photos, aligned, every_face=False)
-        return identify_each(probes, score, people, threshold.score, top)
+        threshold = search_threshold(pair, faces, lambda rows: scores(enrolled[rows]))
+        probes = self._probes(photos, aligned, every_face)
+        return identify_each(
+            probes, lambda crop: scores(self._embed(crop[None]))[0], people, threshold, top
+        )
 
     def inputs_for(self, crops: np.ndarray) -> np.ndarray:
         """What the encoder takes for these crops, or for these embeddings of the user's own."""
@@ -149,10 +166,16 @@ class Model:
         features = infer(self.architecture, self.variables, inputs)
         return _outputs(features, self.readout, self.intervals)
 
+    def _embed(self, crops: np.ndarray) -> np.ndarray:
+        return self.apply(self.inputs_for(crops))["embedding"]
+
     def _probes(self, photos: Photos, aligned: bool, every_face: bool) -> Iterable[Probe]:
         if self.architecture.backbone == "embeddings":
             rows = self.inputs_for(np.atleast_2d(photos))  # type: ignore[arg-type]
-            return [Probe(f"row {place}", row) for place, row in enumerate(rows)]
+            return [
+                Probe(f"row {place}", row) if row.any() else Probe(f"row {place}", error=_ZEROS)
+                for place, row in enumerate(rows)
+            ]
         return find_probes(photos, self.framing, aligned=aligned, every_face=every_face)
 
     def _require_threshold(self) -> Threshold:

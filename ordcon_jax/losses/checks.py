@@ -6,6 +6,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+TEXT_LABELS = (
+    "give ordered labels as numbers in their order, such as {'low': 0, 'high': 1}[label], and "
+    "number mere names with numpy.unique(names, return_inverse=True)[1]"
+)
+
 
 class Rows(NamedTuple):
     """A checked batch, in float32 or wider, with padding rows set to zero.
@@ -51,6 +56,17 @@ def vector(array: Any, length: int, name: str) -> Any:
     return array
 
 
+def numbers(labels: Any, length: int, name: str) -> Any:
+    """A vector of real numbers. Dates and durations count in their own unit."""
+    labels = vector(labels, length, name)
+    if labels.dtype.kind in "mM":
+        ticks = labels.astype(np.int64)
+        return np.where(np.isnat(labels), np.nan, ticks) if np.isnat(labels).any() else ticks
+    if labels.dtype.kind in "USOc":
+        raise TypeError(f"{name} must be numbers, not {labels.dtype}: {TEXT_LABELS}")
+    return labels
+
+
 def mask(where: Any, length: int) -> Any:
     if where is None:
         return np.ones(length, bool)
@@ -80,19 +96,29 @@ def proxy_rows(
 
 
 def label_values(values: Any, classes: int, dtype: Any) -> jax.Array:
+    """Counted from the first, since only their gaps matter; NaN if traced and not ascending."""
     if values is None:
         return jnp.arange(classes, dtype=dtype)
-    values = vector(values, classes, "label_values")
-    if known(values) and not (np.isfinite(values).all() and (values[1:] > values[:-1]).all()):
-        raise ValueError("label_values must be finite and ascending, as index_labels returns them")
-    return jnp.asarray(values, dtype)
+    values = numbers(values, classes, "label_values")
+    ascending = (values[1:] > values[:-1]).all()
+    if known(values) and not (np.isfinite(values).all() and ascending):
+        raise ValueError(
+            "label_values must be finite and ascending, as index_labels returns them; "
+            "keep large ones, such as timestamps, in NumPy"
+        )
+    if jnp.issubdtype(values.dtype, jnp.integer):
+        values = values.astype(f"uint{8 * values.dtype.itemsize}")  # then no gap overflows
+    else:
+        values = values.astype(np.float64) if known(values) else widen(values)
+    return jnp.where(ascending, (values - values[0]).astype(dtype), jnp.nan)
 
 
 def indexed_rows(values: jax.Array, labels: Any, classes: int, where: Any) -> Rows:
     """Rows whose labels are indices below `classes`."""
     labels, valid = _integers(labels, len(values), "labels"), mask(where, len(values))
-    inside = (labels >= 0) & (labels.astype(int) < classes)
-    return _rows(values, labels, valid, inside, f"labels must be indices from 0 to {classes - 1}")
+    wide = labels.astype(int)  # in a narrow type, the classes beyond its range would wrap around
+    rule = f"labels must be indices from 0 to {classes - 1}"
+    return _rows(values, wide, valid, (wide >= 0) & (wide < classes), rule)
 
 
 def named_rows(values: jax.Array, names: Any, where: Any) -> Rows:
@@ -100,18 +126,19 @@ def named_rows(values: jax.Array, names: Any, where: Any) -> Rows:
     names, valid = _integers(names, len(values), "identities"), mask(where, len(values))
     # JAX would wrap larger numbers around, and merge people.
     fits = names.astype(jax.dtypes.canonicalize_dtype(names.dtype)) == names
-    return _rows(values, names, valid, fits, "identities must fit in 32 bits")
+    rule = "identities must fit in 32 bits, as numpy.unique(..., return_inverse=True)[1] do"
+    return _rows(values, names, valid, fits, rule)
 
 
 def valued_rows(values: jax.Array, labels: Any, where: Any) -> Rows:
     """Rows whose labels are any finite numbers."""
-    labels, valid = vector(labels, len(values), "labels"), mask(where, len(values))
+    labels, valid = numbers(labels, len(values), "labels"), mask(where, len(values))
     finite = np.isfinite(labels) if known(labels) else jnp.isfinite(labels)
     return _rows(values, labels, valid, finite, "labels must be finite")
 
 
 def _integers(labels: Any, length: int, name: str) -> Any:
-    labels = vector(labels, length, name)
+    labels = numbers(labels, length, name)
     if not jnp.issubdtype(labels.dtype, jnp.integer):
         raise TypeError(f"{name} must be integers, not {labels.dtype}; index_labels makes them")
     return labels

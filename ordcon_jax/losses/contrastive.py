@@ -19,8 +19,10 @@ from ordcon_jax.losses.conventions import (
     Scalar,
 )
 from ordcon_jax.losses.geometry import masked_logsumexp, unit
+from ordcon_jax.losses.sharding import on_any_mesh
 
 
+@on_any_mesh
 def multi_positive_loss(
     features: Features,
     identities: Labels,
@@ -71,6 +73,7 @@ def supcon_loss(
     )
 
 
+@on_any_mesh
 def simclr_loss(
     first_view: Features,
     second_view: Features,

@@ -11,8 +11,11 @@ from ordcon_jax.losses.blocking import sum_over_pairs
 from ordcon_jax.losses.collectives import average, gather, mean_over_rows
 from ordcon_jax.losses.conventions import AxisName, Features, Labels, Mask, Scalar
 from ordcon_jax.losses.geometry import centred, dot, inverse_distances, unit
+from ordcon_jax.losses.sharding import on_any_mesh
+from ordcon_jax.losses.spacing import spaced_rows
 
 
+@on_any_mesh
 def alignment(
     first_view: Features,
     second_view: Features,
@@ -34,6 +37,7 @@ def alignment(
     return mean_over_rows(distances, first, axis_name)
 
 
+@on_any_mesh
 def divergence(
     features: Features, labels: Labels, *, where: Mask | None = None, axis_name: AxisName = None
 ) -> Scalar:
@@ -46,7 +50,7 @@ def divergence(
         >>> float(divergence(jnp.array([[0.0], [2.0], [4.0]]), jnp.array([10, 20, 30])))
         1.0
     """
-    rows = checks.valued_rows(checks.matrix(features, "features"), labels, where)
+    rows = spaced_rows(checks.matrix(features, "features"), labels, where, axis_name)
     return _divergence(rows, axis_name)
 
 
@@ -59,9 +63,9 @@ class _Placed(NamedTuple):
 
 @functools.partial(jax.jit, static_argnames="axis_name")
 def _divergence(rows: checks.Rows, axis_name: AxisName) -> jax.Array:
-    features, labels = centred(rows.values, rows.valid, axis_name), checks.widen(rows.labels)
+    features, labels = centred(rows.values, rows.valid, axis_name), rows.labels
     all_features, all_labels, all_valid = gather((features, labels, rows.valid), axis_name)
-    ascending = jnp.sort(jnp.where(all_valid, all_labels, jnp.inf))
+    ascending = jnp.sort(jnp.where(all_valid, all_labels, all_labels.max()))
 
     def centre(label: jax.Array) -> jax.Array:
         members = (all_valid & (all_labels == label))[:, None]

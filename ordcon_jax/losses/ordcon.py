@@ -16,8 +16,10 @@ from ordcon_jax.losses.conventions import (
 )
 from ordcon_jax.losses.order import order_loss
 from ordcon_jax.losses.proxy import soft_proxy_loss
+from ordcon_jax.losses.sharding import on_any_mesh
 
 
+@on_any_mesh
 def ordcon_loss(
     features: Features,
     labels: Labels,

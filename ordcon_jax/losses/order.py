@@ -29,8 +29,10 @@ from ordcon_jax.losses.conventions import (
     Scalar,
 )
 from ordcon_jax.losses.geometry import centred, dot, inverse_distances, masked_logsumexp, unit
+from ordcon_jax.losses.sharding import on_any_mesh
 
 
+@on_any_mesh
 def order_loss(
     features: Features,
     labels: Labels,
@@ -75,6 +77,7 @@ def order_loss(
     return average(local, rows.valid, rows, axis_name)
 
 
+@on_any_mesh
 def geometric_order_loss(
     features: Features,
     labels: Labels,

@@ -19,8 +19,10 @@ from ordcon_jax.losses.conventions import (
     Scalar,
 )
 from ordcon_jax.losses.geometry import dot, inverse_lengths, masked_logsumexp, unit
+from ordcon_jax.losses.sharding import on_any_mesh
 
 
+@on_any_mesh
 def proxy_loss(
     features: Features,
     labels: Labels,
@@ -46,6 +48,7 @@ def proxy_loss(
     return _matching_loss(rows, proxies, None, temperature, axis_name)
 
 
+@on_any_mesh
 def soft_proxy_loss(
     features: Features,
     labels: Labels,

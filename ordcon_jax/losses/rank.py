@@ -15,10 +15,13 @@ from ordcon_jax.losses.blocking import sum_over_pairs
 from ordcon_jax.losses.collectives import average, gather, row_numbers, total
 from ordcon_jax.losses.conventions import AxisName, Features, Labels, Mask, Number, Scalar
 from ordcon_jax.losses.geometry import centred, inverse_root, squared_distances
+from ordcon_jax.losses.sharding import on_any_mesh
+from ordcon_jax.losses.spacing import spaced_rows
 
 _ABSENT = -1e30  # a logit that adds nothing; with -inf the gradients would be NaN
 
 
+@on_any_mesh
 def rank_n_contrast_loss(
     features: Features,
     labels: Labels,
@@ -37,14 +40,14 @@ def rank_n_contrast_loss(
 
     Args:
         features: `[N, d]`.
-        labels: `[N]` numbers, whole or not.
+        labels: `[N]` numbers, whole or not, or dates.
 
     Example:
         >>> float(rank_n_contrast_loss(jnp.eye(3), jnp.array([0.0, 1.5, 4.0])))  # (log 2) / 2
         0.346...
     """
     checks.positive(temperature, "temperature")
-    rows = checks.valued_rows(checks.matrix(features, "features"), labels, where)
+    rows = spaced_rows(checks.matrix(features, "features"), labels, where, axis_name)
     return _rank_loss(rows, temperature, axis_name, block_size)
 
 
@@ -60,12 +63,8 @@ def _rank_loss(
     rows: checks.Rows, temperature: Number, axis_name: AxisName, block_size: int | None
 ) -> jax.Array:
     features = centred(rows.values, rows.valid, axis_name) / temperature
-    # Signed and wide, so that differences of labels are exact.
-    labels = rows.labels.astype(jnp.promote_types(rows.labels.dtype, jnp.int32))
-    labels = checks.widen(labels) if jnp.issubdtype(labels.dtype, jnp.floating) else labels
-    anchors = _Ranked(
-        row_numbers(len(labels), axis_name), labels, rows.valid, jnp.square(features).sum(-1)
-    )
+    numbers = row_numbers(len(features), axis_name)
+    anchors = _Ranked(numbers, rows.labels, rows.valid, jnp.square(features).sum(-1))
     everyone = gather(anchors, axis_name)
     order = jnp.argsort(everyone.label)
     partners = jax.tree.map(lambda column: column[order], everyone)

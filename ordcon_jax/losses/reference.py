@@ -21,6 +21,8 @@ from ordcon_jax.losses.conventions import (
     Scalar,
 )
 from ordcon_jax.losses.geometry import masked_logsumexp, unit
+from ordcon_jax.losses.sharding import on_any_mesh
+from ordcon_jax.losses.spacing import spaced_rows
 
 
 def direction_vectors(a: jax.Array, b: jax.Array) -> jax.Array:
@@ -36,6 +38,7 @@ def direction_vectors(a: jax.Array, b: jax.Array) -> jax.Array:
     return jax.vmap(lambda start: jax.vmap(lambda end: unit(start - end))(b))(a)
 
 
+@on_any_mesh
 def order_loss(
     features: Features,
     labels: Labels,
@@ -60,6 +63,7 @@ def order_loss(
     return (jax.vmap(anchor_loss)(y, direction_vectors(z, z)) * taint).mean()
 
 
+@on_any_mesh
 def geometric_order_loss(
     features: Features, labels: Labels, proxies: Proxies, *, temperature: Number = 1.0
 ) -> Scalar:
@@ -79,6 +83,7 @@ def geometric_order_loss(
     return _masked_mean(losses, y[:, None] != y[None, :]) * taint.max()
 
 
+@on_any_mesh
 def proxy_loss(
     features: Features, labels: Labels, proxies: Proxies, *, temperature: Number = TEMPERATURE
 ) -> Scalar:
@@ -87,6 +92,7 @@ def proxy_loss(
     return _weighted_proxy_loss(rows, c, jnp.ones((len(c), len(c)), c.dtype), temperature)
 
 
+@on_any_mesh
 def soft_proxy_loss(
     features: Features,
     labels: Labels,
@@ -103,6 +109,7 @@ def soft_proxy_loss(
     return _weighted_proxy_loss(rows, c, weights, temperature)
 
 
+@on_any_mesh
 def ordcon_loss(
     features: Features,
     labels: Labels,
@@ -119,6 +126,7 @@ def ordcon_loss(
     )
 
 
+@on_any_mesh
 def multi_positive_loss(
     features: Features, identities: Labels, *, temperature: Number = IDENTITY_TEMPERATURE
 ) -> Scalar:
@@ -131,12 +139,12 @@ def multi_positive_loss(
     return -_masked_mean(jax.vmap(_masked_mean)(log_q, positives), positives.any(-1))
 
 
+@on_any_mesh
 def rank_n_contrast_loss(
     features: Features, labels: Labels, *, temperature: Number = 2.0
 ) -> Scalar:
     """For each pair, a softmax over the rows whose label is at least as far away."""
-    z, y, _, taint = checks.valued_rows(checks.matrix(features, "features"), labels, None)
-    y = checks.widen(y)
+    z, y, _, taint = spaced_rows(checks.matrix(features, "features"), labels, None, None)
     others = ~jnp.eye(len(z), dtype=bool)
 
     def log_q(feature: jax.Array, label: jax.Array, other: jax.Array) -> jax.Array:
@@ -161,6 +169,7 @@ def _one_side(
     return partners, toward, (backward[None, :] * directions).sum(-1)
 
 
+@on_any_mesh
 def _weighted_proxy_loss(
     rows: checks.Rows, proxies: jax.Array, weights: jax.Array, temperature: Number
 ) -> jax.Array:

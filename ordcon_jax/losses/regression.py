@@ -1,7 +1,10 @@
 """Baselines that score each row's prediction on its own."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from ordcon_jax.losses import checks
 from ordcon_jax.losses.collectives import mean_over_rows
@@ -14,8 +17,10 @@ from ordcon_jax.losses.conventions import (
     Number,
     Scalar,
 )
+from ordcon_jax.losses.sharding import on_any_mesh
 
 
+@on_any_mesh
 def l1_loss(
     predictions: Labels, targets: Labels, *, where: Mask | None = None, axis_name: AxisName = None
 ) -> Scalar:
@@ -25,13 +30,16 @@ def l1_loss(
         >>> float(l1_loss(jnp.array([20.0, 31.0]), jnp.array([22, 30])))
         1.5
     """
-    predictions = checks.widen(predictions)
-    if predictions.ndim != 1:
-        raise ValueError(f"predictions must have shape (N,), not {predictions.shape}")
+    if len(shape := np.shape(predictions)) != 1:
+        raise ValueError(f"predictions must have shape (N,), not {shape}")
+    predictions, finer_predictions = _rounded(checks.numbers(predictions, shape[0], "predictions"))
+    targets, finer_targets = _rounded(checks.numbers(targets, shape[0], "targets"))
     rows = checks.valued_rows(checks.matrix(predictions[:, None], "predictions"), targets, where)
-    return mean_over_rows(jnp.abs(rows.values[:, 0] - rows.labels), rows, axis_name)
+    errors = rows.values[:, 0] - rows.labels + (finer_predictions - finer_targets)
+    return mean_over_rows(jnp.abs(errors), rows, axis_name)
 
 
+@on_any_mesh
 def cross_entropy_loss(
     logits: Logits, labels: Labels, *, where: Mask | None = None, axis_name: AxisName = None
 ) -> Scalar:
@@ -40,6 +48,7 @@ def cross_entropy_loss(
     return mean_over_rows(_cross_entropy(rows), rows, axis_name)
 
 
+@on_any_mesh
 def mean_variance_loss(
     logits: Logits,
     labels: Labels,
@@ -65,6 +74,7 @@ def mean_variance_loss(
     return mean_over_rows(losses, rows, axis_name)
 
 
+@on_any_mesh
 def dldl_loss(
     logits: Logits,
     labels: Labels,
@@ -91,6 +101,7 @@ def dldl_loss(
     return mean_over_rows(divergence + l1_weight * jnp.abs(bias), rows, axis_name)
 
 
+@on_any_mesh
 def ordinal_regression_loss(
     logits: Logits, labels: Labels, *, where: Mask | None = None, axis_name: AxisName = None
 ) -> Scalar:
@@ -119,3 +130,14 @@ def _errors(rows: checks.Rows, label_values: LabelValues | None) -> jax.Array:
     """`[N, A]`: each class's value minus the row's true value."""
     values = checks.label_values(label_values, rows.values.shape[1], rows.values.dtype)
     return values[None, :] - values[rows.labels][:, None]
+
+
+def _rounded(numbers: Any) -> tuple[Any, Any]:
+    """As floats for the device, and what the rounding took from them where that is known."""
+    if not checks.known(numbers):
+        return checks.widen(numbers), 0
+    exact = numbers.astype(np.float64)
+    rounded = exact.astype(jax.dtypes.canonicalize_dtype(np.result_type(numbers, np.float32)))
+    finite = np.isfinite(rounded)
+    remainder = np.subtract(exact, rounded, out=np.zeros_like(exact), where=finite)
+    return rounded, remainder.astype(rounded.dtype)

@@ -36,6 +36,10 @@ class Architecture:
     def takes_images(self) -> bool:
         return self.backbone in LAYOUTS
 
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        return (self.input_size, self.input_size, 3) if self.takes_images else (self.input_size,)
+
 
 class Standardise(nn.Module):
     """A fixed shift and one overall scale, set from training data before a stage starts."""

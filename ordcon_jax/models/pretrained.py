@@ -8,6 +8,7 @@ import safetensors.numpy
 from flax import traverse_util
 
 from age_datasets import InputError
+from age_datasets.errors import parsing
 from ordcon_jax.models.resnet import LAYOUTS, block_plans
 
 REPOSITORIES = {"resnet18": "timm/resnet18.a1_in1k", "resnet50": "timm/resnet50.a1_in1k"}
@@ -20,12 +21,13 @@ def imagenet_tensors(backbone: str) -> dict[str, np.ndarray]:
     if not isinstance(path, str):
         try:
             path = huggingface_hub.hf_hub_download(repository, "model.safetensors")
-        except OSError as error:
+        except Exception as error:  # the hub's HTTP client has errors of its own
             raise InputError(
                 f"cannot download {repository} ({type(error).__name__}): connect to "
                 "huggingface.co once, or train with --weights random"
             ) from None
-    return safetensors.numpy.load_file(path)
+    with parsing(path, "delete it, and it will be downloaded again"):
+        return safetensors.numpy.load_file(path)
 
 
 def imagenet_variables(backbone: str) -> dict[str, Any]:

@@ -7,8 +7,9 @@ from matplotlib.colors import Normalize
 from sklearn.decomposition import PCA
 
 from age_datasets import Faces
+from age_datasets.protocols.split import groups
 from age_datasets.recognition import unit_rows
-from ordcon_jax.evaluation.scoring import read_scores
+from ordcon_jax.evaluation.results import read_result
 from ordcon_jax.inference.bundle import read_bundle
 from ordcon_jax.inference.encoding import encode
 from ordcon_jax.inference.model import backbone_inputs
@@ -29,13 +30,18 @@ def feature_space_section(subjects: list[Subject], show_faces: bool) -> Section:
         "Age feature space",
         "The first two principal components of the held-out images' unit-length age features. "
         "Lines follow the people with the widest span of ages, from youngest to oldest.",
-        [panel for one in subjects if one.faces for panel in _panel(one, one.faces, show_faces)],
+        [
+            panel
+            for one in subjects
+            if one.faces and one.folds
+            for panel in _panel(one, one.faces, show_faces)
+        ],
     )
 
 
 def _panel(subject: Subject, faces: Faces, show_faces: bool) -> Iterator[Panel]:
     run = subject.folds[0]  # each fold has a space of its own
-    rows = read_scores(run.scores_file)["rows"]
+    rows = read_result(run)[1]["rows"]
     rows = _whole_people_first(rows, faces)[:_MOST_IMAGES]
     if len(rows) < 3:
         return
@@ -71,8 +77,7 @@ def _panel(subject: Subject, faces: Faces, show_faces: bool) -> Iterator[Panel]:
 
 def _whole_people_first(rows: np.ndarray, faces: Faces) -> np.ndarray:
     """Shuffled by person, so that a cut keeps a fair sample and whole paths."""
-    keys = np.where(faces.people[rows] == "", faces.digests[rows], faces.people[rows])
-    names, owners = np.unique(keys, return_inverse=True)
+    names, owners = np.unique(groups(faces)[rows], return_inverse=True)
     return rows[np.argsort(np.random.default_rng(0).permutation(len(names))[owners], kind="stable")]
 
 
@@ -87,7 +92,7 @@ def _longest_paths(people: np.ndarray, ages: np.ndarray) -> dict[str, np.ndarray
 
 def _proxies(run: Run) -> tuple[np.ndarray, np.ndarray] | None:
     """The learned proxies and their ages. Bundles leave them out; checkpoints have them."""
-    if not OBJECTIVES[run.record()["config"]["objective"]].proxies or not run.checkpoints.exists():
+    if not OBJECTIVES[run.record()["config"]["objective"]].proxies:
         return None
     if (saved := open_checkpoints(run.checkpoints).peek()) is None:
         return None

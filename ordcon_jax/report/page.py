@@ -7,7 +7,7 @@ import jinja2
 from etils import epath
 
 from age_datasets import InputError
-from age_datasets.files import as_path, write_whole
+from age_datasets.files import as_path, read_start, write_whole
 from ordcon_jax.formatting import printable
 from ordcon_jax.report.ages import age_sections
 from ordcon_jax.report.feature_space import feature_space_section
@@ -60,6 +60,5 @@ def write_report(
 def _is_report(path: epath.Path) -> bool:
     if path.is_dir():
         return False
-    with path.open("rb") as file:
-        start = file.read(400)
-    return not start or _SIGNATURE in start  # type: ignore[operator]
+    start = read_start(path, 400)
+    return not start or _SIGNATURE in start

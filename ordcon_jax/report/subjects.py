@@ -1,21 +1,26 @@
 """Reading what a report is about."""
 
 import dataclasses
-import json
 import os
+import re
 from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Any
 
+import numpy as np
 from etils import epath
 
 from age_datasets import Faces, InputError
-from age_datasets.files import as_path, read_json
+from age_datasets.errors import parsing, require
+from age_datasets.files import as_path
+from age_datasets.recognition import CMC_RANKS
+from age_datasets.records import checked, read_json
 from ifp import FaceMatcher
 from ordcon_jax.evaluation.age_scores import Scores
 from ordcon_jax.evaluation.data import Data
-from ordcon_jax.evaluation.scoring import read_scores
+from ordcon_jax.evaluation.results import Overlap, read_result, with_image_note
 from ordcon_jax.formatting import Result, caveats, heading
+from ordcon_jax.training.metrics_log import read_metrics
 from ordcon_jax.training.run import Run
 
 
@@ -39,8 +44,39 @@ class Subject:
     faces: Faces | None = None
 
     def logs(self) -> list[list[dict[str, Any]]]:
-        files = (run.metrics_file for run in self.folds if run.metrics_file.exists())
-        return [[json.loads(line) for line in file.read_text().splitlines()] for file in files]
+        return [log for run in self.folds if (log := read_metrics(run))]
+
+
+@dataclasses.dataclass(frozen=True)
+class _Band:
+    years: str
+    rank1: float | None
+    nearest_neighbour_rank1: float | None
+
+
+@dataclasses.dataclass(frozen=True)
+class _IfpResult:
+    """What the page shows of it."""
+
+    dataset: str
+    synthetic: bool
+    protocol: str
+    features: str
+    metric: str
+    images: int
+    skipped: int
+    without_match: int
+    eer: float | None
+    cmc: list[float | None]
+    nearest_neighbour_cmc: list[float | None]
+    roc: list[tuple[float, float]]
+    by_mean_age_gap: list[_Band]
+    overlap: Overlap | None = None
+    note: str = ""
+
+    def __post_init__(self) -> None:
+        require(len(self.cmc) == len(self.nearest_neighbour_cmc) == CMC_RANKS)
+        require(all(0 < far <= 1 and 0 <= tar <= 1 for far, tar in self.roc))
 
 
 def read_subjects(locations: Sequence[str], source: str | None) -> list[Subject]:
@@ -64,26 +100,36 @@ def _read_run(name: str, run: Run, source: str | None) -> Subject:
     record = run.record()
     folds = [run]
     if record["kind"] == "crossval":
-        found = sorted(run.folder.glob("fold-*"), key=lambda path: (len(path.name), path.name))
-        folds = [Run(path) for path in found]
+        found = (path for path in run.folder.iterdir() if re.fullmatch(r"fold-\d+", path.name))
+        folds = [Run(path) for path in sorted(found, key=lambda path: int(path.name[5:]))]
     if record["kind"] == "synthesize":
         return Subject(name, "", ["An ageing generator: only its losses are shown."], folds=folds)
     if not run.result_file.exists():
         return Subject(name, "", ["Not finished: only its losses are shown."], folds=folds)
 
-    result, config = read_json(run.result_file), record["config"]
-    notes = [f"{config['objective']} on {config['backbone']}. {heading(result)}.", *caveats(result)]
+    (result, scores), config, missing = read_result(run), record["config"], []
     try:
         faces = Data.reopen(record["data"], source).faces
     except InputError:
         if source:
             raise
         faces = None
-        notes.append(
+        missing.append(
             "Its data has moved or changed, so there is no feature space, gender or ethnicity: "
             "give the data with --data."
         )
-    return Subject(name, result["task"], notes, result, read_scores(run.scores_file), folds, faces)
+    if faces is not None:
+        result = with_image_note(result, faces)
+        with parsing(run.scores_file):
+            require(
+                np.array_equal(
+                    faces.ages[scores["rows"]], scores.get("truth", faces.ages[scores["rows"]])
+                )
+            )
+    title = f"{config['objective']} on {config['backbone']}. {heading(result)}."
+    return Subject(
+        name, result["task"], [title, *caveats(result), *missing], result, scores, folds, faces
+    )
 
 
 def _read_ifp(name: str, path: epath.Path) -> Subject:
@@ -92,5 +138,7 @@ def _read_ifp(name: str, path: epath.Path) -> Subject:
         raise InputError(
             f"{path} holds no result of ordcon ifp: give its --out or --json, or a run's folder"
         )
+    with parsing(path):
+        result = dataclasses.asdict(checked(_IfpResult, result))
     method = f"IFP on {result['features']}, {result['metric']}"
     return Subject(name, "ifp", [f"{method}. {heading(result)}.", *caveats(result)], result)

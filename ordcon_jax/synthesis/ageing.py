@@ -16,7 +16,10 @@ from flax import traverse_util
 from PIL import Image, ImageDraw
 
 from age_datasets import InputError
-from age_datasets.files import read_versioned, write_json, write_whole
+from age_datasets.errors import parsing, require
+from age_datasets.files import write_whole
+from age_datasets.lineage import Lineage
+from age_datasets.records import checked, checksum, read_stored, read_versioned, write_json
 from ordcon_jax.models.pixels import resize
 from ordcon_jax.synthesis.networks import Generator
 
@@ -33,6 +36,7 @@ class Ager:
     width: int
     image_size: int
     group_ages: tuple[float, ...]
+    lineage: Lineage | None = None
 
     def __call__(self, crop: np.ndarray, age: float, targets: np.ndarray) -> np.ndarray:
         """One uint8 crop at each target age; ages are taken to their nearest group."""
@@ -52,17 +56,32 @@ class Ager:
     def write(self, folder: epath.Path) -> None:
         flat = traverse_util.flatten_dict(jax.tree.map(np.ascontiguousarray, self.params), sep="/")
         write_whole(folder / _TENSORS_FILE, safetensors.numpy.save(flat))
-        settings = {name: value for name, value in vars(self).items() if name != "params"}
-        write_json(folder / DESCRIPTION_FILE, {"format_version": GENERATOR_FORMAT, **settings})
+        marks = {"format_version": GENERATOR_FORMAT, "checksum": self._checksum()}
+        write_json(folder / DESCRIPTION_FILE, marks | self._settings())
+
+    def _settings(self) -> dict[str, Any]:
+        settings = dataclasses.asdict(dataclasses.replace(self, params={}))
+        return {name: value for name, value in settings.items() if name != "params"}
+
+    def _checksum(self) -> str:
+        return checksum([self._settings(), self.fingerprint])
 
     @classmethod
     def read(cls, folder: epath.Path) -> "Ager":
         if not (folder / DESCRIPTION_FILE).exists():
             raise InputError(f"{folder} holds no finished generator: run ordcon synthesize first")
         saved = read_versioned(folder / DESCRIPTION_FILE, GENERATOR_FORMAT)
-        flat = safetensors.numpy.load((folder / _TENSORS_FILE).read_bytes())
-        params = traverse_util.unflatten_dict(flat, sep="/")
-        return cls(params, saved["width"], saved["image_size"], tuple(saved["group_ages"]))
+        tensors = read_stored(folder / _TENSORS_FILE)
+        with parsing(f"the generator in {folder}", "run its ordcon synthesize again"):
+            params = traverse_util.unflatten_dict(safetensors.numpy.load(tensors), sep="/")
+            ager = dataclasses.replace(checked(cls, saved | {"params": {}}), params=params)
+            require(saved.get("checksum") in (None, ager._checksum()))
+            require(
+                ager.image_size % 16 == 0 and ager.image_size <= 2**10 and ager.group_ages[-1] > 0
+            )
+            crop, share = np.zeros((ager.image_size,) * 2 + (3,), np.uint8), np.ones(1, np.float32)
+            _age.eval_shape(ager.width, ager.image_size, params, crop, share[0], share)
+        return ager
 
     def strips(self, crops: np.ndarray, ages: np.ndarray) -> bytes:
         """A PNG with a row per face: the original, then the face in each age group."""

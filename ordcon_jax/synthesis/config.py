@@ -16,8 +16,8 @@ _SHARED = (
 class GeneratorConfig:
     """The split's settings must be those of the identity run that will use the generator."""
 
-    protocol: ProtocolName = "kfold"
-    """How the data is split."""
+    protocol: ProtocolName | None = None
+    """How the data is split. None takes its own split column if it has one, and otherwise kfold."""
     lists: tuple[str, ...] = ()
     """Published list files, for the protocols that take them."""
     fold: int = 0

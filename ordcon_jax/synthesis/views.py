@@ -1,5 +1,7 @@
 """The interchangeable sources of a training face's views in the other age groups."""
 
+import contextlib
+import functools
 import hashlib
 import re
 from pathlib import Path
@@ -9,15 +11,23 @@ import numpy as np
 
 from age_datasets import Faces, InputError
 from age_datasets.descriptors import describe
+from age_datasets.errors import Damaged, parsing, require
+from age_datasets.labels import ages_in_name
+from age_datasets.layouts.folders import folders_of
 from age_datasets.progress import say, track
 from age_datasets.protocols.lists import FileIndex
+from age_datasets.records import cached_array
 from ordcon_jax.inference.model import backbone_inputs
 from ordcon_jax.losses import index_labels
+from ordcon_jax.losses.labels import spans_of
 from ordcon_jax.synthesis.ageing import Ager
 from ordcon_jax.training.config import Config
 from ordcon_jax.training.data import AgedViews, rows_by_label
 
-_AGE_SUFFIX = re.compile(r"[ _-]age[ _-]?[\d.]+(?=\.\w+$)", re.IGNORECASE)
+# The original's own name may hold an age too, so the view's is the last.
+_VIEW_NAME = re.compile(
+    r"(?P<original>.+)[ _-](?P<age>age[ _-]?\d.*)(?P<suffix>\.\w+)", re.IGNORECASE
+)
 
 
 def real_views(faces: Faces, train: np.ndarray, config: Config) -> AgedViews:
@@ -35,14 +45,20 @@ def folder_views(views: Faces, faces: Faces, train: np.ndarray, config: Config) 
     """Images named `<original>_age<years>.jpg`. Those of people outside training are ignored."""
     width = config.age_group_years
     group_ages = index_labels(faces.ages[train], width=width)[1]
-    group_at = {age // width: group for group, age in enumerate(group_ages.tolist())}
+    group_at = {span: group for group, span in enumerate(spans_of(group_ages, width).tolist())}
     place_of = {row: place for place, row in enumerate(train.tolist())}
-    originals = FileIndex(faces.files.tolist())
+    originals = FileIndex(faces)
     rows = np.full((len(train), len(group_ages)), -1)
-    for view, (file, age) in enumerate(zip(views.files, views.ages.tolist(), strict=True)):
-        original = originals.find(_AGE_SUFFIX.sub("", file))
-        if original in place_of and age // width in group_at:
-            rows[place_of[original], group_at[age // width]] = view
+    files = views.files.tolist()
+    for view, (file, folder) in enumerate(zip(files, folders_of(files), strict=True)):
+        name = _VIEW_NAME.fullmatch(file.rpartition("/")[2])
+        age = ages_in_name(name["age"])[0] if name else None
+        if not name or age is None:
+            raise InputError(f"{file} ends in no clear age: name each view like photo_age40.jpg")
+        original = originals.find(f"{folder}/{name['original']}{name['suffix']}")
+        (span,) = spans_of(np.array([age]), width)
+        if original in place_of and span in group_at:
+            rows[place_of[original], group_at[span]] = view
     if (rows < 0).all():
         raise InputError(
             f"no image in {config.views_from} is a view of a training face: name each after its "
@@ -62,18 +78,25 @@ def generated_views(ager: Ager, faces: Faces, train: np.ndarray, config: Config)
     path = faces.folder / f"views_{key.hexdigest()[:16]}.npy"
     partial = path.with_suffix(".partial.npy")
     with filelock.FileLock(path.with_suffix(".lock")):
-        if not path.exists():
-            shape = (int(others.sum()), *faces.images.shape[1:])
-            crops = np.lib.format.open_memmap(partial, "w+", np.uint8, shape)
+        shape = (int(others.sum()), *faces.images.shape[1:])
+        if (crops := _mapped(path, shape)) is None:
+            written = np.lib.format.open_memmap(partial, "w+", np.uint8, shape)
             for place, row in enumerate(track(train, "Ageing", len(train))):
                 targets = group_ages[others[place]]
                 aged = ager(faces.images[row], group_ages[groups[place]], targets)
-                crops[rows[place, others[place]]] = aged
-            crops.flush()
-            partial.replace(path)
-        if config.backbone == "dlib":
-            crops, path = np.load(path, mmap_mode="r"), path.with_suffix(".dlib.npy")
-            if not path.exists():
-                np.save(partial, describe(crops, faces.framing))
-                partial.replace(path)
-    return AgedViews(np.load(path, mmap_mode="r"), rows)
+                written[rows[place, others[place]]] = aged
+            written.flush()
+            crops = np.load(partial.replace(path), mmap_mode="r")
+        if config.backbone != "dlib":
+            return AgedViews(crops, rows)
+        described = functools.partial(describe, crops, faces.framing)
+        return AgedViews(cached_array(path.with_suffix(".dlib.npy"), described), rows)
+
+
+def _mapped(path: Path, shape: tuple[int, ...]) -> np.ndarray | None:
+    """None if the file is missing or cut."""
+    with contextlib.suppress(Damaged), parsing(path):
+        crops = np.load(path, mmap_mode="r")
+        require(crops.shape == shape and crops.dtype == np.uint8)
+        return crops
+    return None

@@ -44,8 +44,8 @@ class Config:
     """What a ResNet starts from."""
     init_from: str | None = None
     """A run or bundle whose trunk and feature layers to start from."""
-    protocol: ProtocolName = "kfold"
-    """How the data is split."""
+    protocol: ProtocolName | None = None
+    """How the data is split. None takes its own split column if it has one, and otherwise kfold."""
     lists: tuple[str, ...] = ()
     """Published list files, or folders of them, for the protocols that take them."""
     fold: int = 0
@@ -124,7 +124,7 @@ class Config:
     reversal_gamma: float = 10.0
     """Identity: how quickly the reversal reaches full strength."""
     false_accept_rate: float = 0.01
-    """Identity: the rate at which the threshold accepts validation people's impostor pairs."""
+    """Identity: how often a stranger is accepted: per pair in verify, per search in identify."""
 
     crop_jitter: float = 0.15
     """How far a view's size and position vary, as a share of the crop."""
@@ -191,6 +191,15 @@ _BELOW = {
     "colour_jitter": 1,
     "grey_probability": 1,
 }
+# Far above any sensible value, and below those that overflow or exhaust a machine.
+_AT_MOST = {
+    **dict.fromkeys(("feature_width", "adapter_width"), 2**14),
+    **dict.fromkeys(("image_size", "width", "augmentations"), 2**10),
+    **dict.fromkeys(("pretrain_epochs", "finetune_epochs", "validations"), 10**6),
+}
+MOST_STEPS = 10**9
+_SMALLEST = 1e-30
+_UNLIMITED = ("seed", "checkpoint_seconds", "learning_rate", "finetune_rate")
 
 
 def check_ranges(config: Any) -> None:
@@ -204,7 +213,9 @@ def _check_field(field: dataclasses.Field[Any], value: Any) -> None:
         raise InputError(f"{flag(name)} must be one of {', '.join(get_args(field.type))}")
     if isinstance(value, int | float) and not isinstance(value, bool):
         limit = _BELOW.get(name, math.inf)
-        if not (0 < value < limit or (value == 0 and name in _MAY_BE_ZERO)):
+        if not (_SMALLEST <= value < limit or (value == 0 and name in _MAY_BE_ZERO)):
             lowest = "0 or more" if name in _MAY_BE_ZERO else "above 0"
             highest = f" and below {limit}" if name in _BELOW else ""
             raise InputError(f"{flag(name)} must be {lowest}{highest}, not {value}")
+        if value > (most := _AT_MOST.get(name, math.inf if name in _UNLIMITED else MOST_STEPS)):
+            raise InputError(f"{flag(name)} must be at most {most:,}, not {value}")

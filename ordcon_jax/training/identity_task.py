@@ -1,5 +1,6 @@
 """Age-invariant recognition: two heads and gradient reversal, then a classifier (section III-C)."""
 
+import dataclasses
 import functools
 from typing import Any
 
@@ -8,9 +9,10 @@ import numpy as np
 from sklearn.metrics import label_ranking_average_precision_score
 
 from age_datasets import Framing, InputError
-from age_datasets.recognition import accept_threshold, rank_accuracy, standings, unit_rows
+from age_datasets.recognition import rank_accuracy, standings, unit_rows
+from age_datasets.thresholds import Impostors
 from ordcon_jax import losses
-from ordcon_jax.inference.model import Model, Threshold
+from ordcon_jax.inference.model import Model
 from ordcon_jax.losses.geometry import unit
 from ordcon_jax.models.network import Head, Variables
 from ordcon_jax.training.batches import people_batch
@@ -38,6 +40,21 @@ class IdentityTask(Task):
                 "the identity task needs two training people and two validation people, one of "
                 "them with two photos: add people, or raise --validation-fraction"
             )
+
+    def keeping(self, kept: np.ndarray) -> "IdentityTask":
+        """The task on some of its training rows. It keeps its age groups and its classifier's
+        size, so that the views still fit and the compiled steps mostly serve again."""
+        data = self.data
+        views = data.views and dataclasses.replace(data.views, rows=data.views.rows[kept])
+        task = IdentityTask(
+            self.config, dataclasses.replace(data, train=data.train[kept], views=views)
+        )
+        task.labels, task.label_values, task.heads = (
+            self.labels[kept],
+            self.label_values,
+            self.heads,
+        )
+        return task
 
     def loss(
         self, stage: str, variables: Variables, batch: Batch, step: jax.Array
@@ -112,7 +129,7 @@ class IdentityTask(Task):
     def begin_finetuning(self, variables: Variables) -> Variables:
         """The classifier starts from each person's mean direction, so it fits at once."""
         features = self.features(variables, self.data.train[self.fitting])["identity"]
-        sums = np.zeros((len(self.members), features.shape[1]), np.float32)
+        sums = np.zeros((self.heads["identity_head"].outputs, features.shape[1]), np.float32)
         np.add.at(sums, self.identities[self.fitting], unit_rows(features))
         head = part(variables, "identity_head")
         kernel = unit_rows(sums).T / self.config.identity_temperature
@@ -129,13 +146,18 @@ class IdentityTask(Task):
         return {"map": float(precision), "rank1": rank1, "error": float(1 - precision)}
 
     def finish(self, variables: Variables, framing: Framing) -> Model:
-        scores, _, rivals = self._validation_pairs(variables)
-        rate = self.config.false_accept_rate
-        threshold = Threshold(accept_threshold(scores[np.triu(rivals)], rate), rate)
+        """The model still lacks its threshold, which may take more training to set."""
         metrics = self.validate(variables)
         details = {"validation": {name: metrics[name] for name in ("map", "rank1")}}
         encoder = part(variables, "encoder")
-        return Model(self.architecture, encoder, framing, details, threshold=threshold)
+        return Model(self.architecture, encoder, framing, details)
+
+    def impostors(self, variables: Variables, rows: np.ndarray) -> Impostors:
+        """Every pair of different people among these rows, numbered alike for any rows."""
+        features = unit_rows(self.features(variables, rows)["identity"])
+        scores = np.where(np.tri(len(rows), k=-1, dtype=bool), features @ features.T, np.nan)
+        people = np.unique(self.data.people, return_inverse=True)[1].astype(np.int32)[rows]
+        return Impostors.among(scores, people, people)
 
     def _validation_pairs(self, variables: Variables) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         features = unit_rows(self.features(variables, self.judged)["identity"])

@@ -141,10 +141,12 @@ class _Loop:
                 unread.clear()
                 if done in validations:
                     self._validate(stage, state["variables"], step)
-                wishes = hosts.from_all([self.stop.is_set(), self._checkpoint_due()])
-                stopping, due = wishes.max(0)
+                wishes = [self.stop.is_set(), self._checkpoint_due(), self.log.is_due]
+                stopping, due, log_due = hosts.from_all(wishes).max(0)
                 if stopping or due or done == stage.steps:
                     self._save(state, step)
+                elif log_due:
+                    self.log.write()
                 if stopping:
                     raise Stopped(f"stopped at step {step}: run the same command to resume")
 

@@ -20,7 +20,7 @@ from ordcon_jax.models.pretrained import imagenet_variables
 from ordcon_jax.training import hosts
 from ordcon_jax.training.augmentation import augment
 from ordcon_jax.training.batches import local_slots, shuffled_batch
-from ordcon_jax.training.config import Config
+from ordcon_jax.training.config import MOST_STEPS, Config
 from ordcon_jax.training.data import TrainingData
 from ordcon_jax.training.loop import Stage
 from ordcon_jax.training.objectives import OBJECTIVES, AgeBatch, Objective
@@ -87,7 +87,7 @@ class Task(abc.ABC):
 
     @abc.abstractmethod
     def finish(self, variables: Variables, framing: Framing) -> Model:
-        """The model for these variables, calibrated on the validation rows."""
+        """The model for these variables, with what the validation rows give it."""
 
     def stages(self) -> list[Stage]:
         config = self.config
@@ -138,7 +138,9 @@ class Task(abc.ABC):
         steps, epochs = getattr(config, f"{stage}_steps"), getattr(config, f"{stage}_epochs")
         steps = math.ceil(epochs * images / size) if steps is None else steps
         limit = config.pretrain_step_limit if stage == PRETRAIN else None
-        return Length(min(steps, limit or steps), size)
+        if (steps := min(steps, limit or steps)) > MOST_STEPS:
+            raise InputError(f"--{stage}-epochs {epochs:g} is over {MOST_STEPS:,} steps: lower it")
+        return Length(steps, size)
 
     def shuffled(self, stage: str, step: int) -> Batch:
         stream, size = (self.config.seed, STREAMS[stage]), self.lengths[stage].batch_size

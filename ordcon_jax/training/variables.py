@@ -27,8 +27,7 @@ def random_variables(
     seed: int, plan: Architecture, proxies: int, heads: tuple[tuple[str, Head], ...]
 ) -> Variables:
     encoder_key, proxy_key = jax.random.split(jax.random.key(seed))
-    shape = (plan.input_size, plan.input_size, 3) if plan.takes_images else (plan.input_size,)
-    encoder = dict(Encoder(plan).init(encoder_key, jnp.zeros((1, *shape))))
+    encoder = dict(Encoder(plan).init(encoder_key, jnp.zeros((1, *plan.input_shape))))
     points = _PROXY_SPREAD * jax.random.normal(proxy_key, (proxies, plan.age_width))
     variables = with_part({"params": {"proxies": points}}, "encoder", encoder)
     for name, head in heads:

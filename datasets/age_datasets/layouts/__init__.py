@@ -1,100 +1,109 @@
-"""Recognising a source's layout and listing its images with their labels."""
+"""Recognising a source's layout and listing its images with their labels.
+
+What the user stated wins: first `--dataset`, then a table, then person folders, and only then
+file names that look like a public set's.
+"""
 
 import os
+import re
 from pathlib import Path
-from typing import NamedTuple
 
+from age_datasets import first_edition
 from age_datasets.errors import InputError
 from age_datasets.faces import Skipped
-from age_datasets.layouts.entry import Entry, Listed
-from age_datasets.layouts.fgnet import list_fgnet
-from age_datasets.layouts.folders import list_folders, list_photos
-from age_datasets.layouts.named import NAMINGS, list_named, parse_name, recognise_names
+from age_datasets.labels import parts_in_name, unify_people
+from age_datasets.layouts.entry import Entry, Listing
+from age_datasets.layouts.fgnet import with_pupils
+from age_datasets.layouts.folders import FOLDER, has_person_folders, list_folders, list_photos
+from age_datasets.layouts.named import NAMINGS, list_named, recognise_names
 from age_datasets.layouts.selection import select
-from age_datasets.layouts.tabled import is_morph, list_table
-from age_datasets.options import DataOptions
-from age_datasets.photos import is_photo, list_files
-from age_datasets.tables import TABLE_SUFFIXES, read_table
+from age_datasets.layouts.tabled import is_predictions, list_table
+from age_datasets.listing import PHOTO_SUFFIXES, is_misnamed_photo, list_files
+from age_datasets.options import NOBODY, DataOptions
+from age_datasets.tables import TABLE_SUFFIXES
 
 __all__ = ["Entry", "Listing", "list_source"]
 
 
-class Listing(NamedTuple):
-    dataset: str
-    entries: list[Entry]
-    skipped: list[Skipped]
-
-
 def list_source(path: Path, options: DataOptions) -> Listing:
     """List a folder or a table, sorted by file name."""
-    lister = _list_folder if path.is_dir() else _list_table
-    dataset, listed = lister(path, options.dataset)
-    listed = select(sorted(listed, key=lambda entry: entry.file), options)
-    return Listing(
-        dataset,
-        [entry for entry in listed if isinstance(entry, Entry)],
-        [entry for entry in listed if isinstance(entry, Skipped)],
+    listing = (_list_folder if path.is_dir() else list_table)(path, options)
+    if options.person_column == NOBODY:
+        listing = listing.with_people([""] * len(listing.entries))
+    elif not options.first_edition:
+        listing = listing.with_people(unify_people(entry.person for entry in listing.entries))
+    entries = sorted(listing.entries, key=lambda entry: entry.file)
+    reasons = select([entry.person for entry in entries], [entry.age for entry in entries], options)
+    skipped = [Skipped(entry.file, why) for entry, why in zip(entries, reasons, strict=True) if why]
+    return listing._replace(
+        entries=[entry for entry, why in zip(entries, reasons, strict=True) if not why],
+        skipped=sorted(listing.skipped + skipped, key=lambda entry: entry.file),
     )
 
 
-def _list_table(path: Path, dataset: str | None) -> tuple[str, list[Listed]]:
-    table = read_table(path)
-    if not table.rows:
-        raise InputError(f"{path} has a header but no rows: add a row for each photo")
-    listed = list_table(path, table)
-    if is_morph(table):
-        return dataset or "morph", listed
-    named = dataset or recognise_names([entry.file for entry in listed])
-    if named not in NAMINGS:
-        return "csv", listed
-    return named, [_complete_from_name(entry, named) for entry in listed]
-
-
-def _complete_from_name(entry: Listed, dataset: str) -> Listed:
-    """AgeDB's published table, for one, leaves the person to the file name."""
-    named = parse_name(dataset, entry.file)
-    if isinstance(entry, Skipped) or isinstance(named, Skipped):
-        return entry
-    return entry._replace(
-        age=named.age if entry.age is None else entry.age,
-        person=entry.person or named.person,
-        gender=entry.gender or named.gender,
-        ethnicity=entry.ethnicity or named.ethnicity,
-    )
-
-
-def _list_folder(root: Path, dataset: str | None) -> tuple[str, list[Listed]]:
+def _list_folder(root: Path, options: DataOptions) -> Listing:
     files = list_files(root)
-    photos = [file for file in files if is_photo(file)]
+    suffixes = first_edition.SUFFIXES if options.first_edition else PHOTO_SUFFIXES
+    photos = [file for file in files if file.lower().endswith(suffixes)]
     if not photos:
         raise InputError("the source holds no images: give a folder, archive or CSV of photos")
-    dataset = dataset or recognise_names(photos)
+    named = options.dataset or recognise_names(photos)
+    tables = _label_tables(root, files, named) if options.dataset in (None, "csv", "morph") else []
+    if tables or named == "csv":
+        listing = _list_by_table(root, photos, tables, options)
+    else:
+        listing = _list_by_names(root, photos, named, options)
+    if named == "fgnet":
+        listing = with_pupils(listing, root, files)
+    others = sorted({*files} - {*photos} - {entry.file for entry in listing.entries})
+    reason = "an image without an image's suffix: rename it"
+    misnamed = [Skipped(file, reason) for file in others if is_misnamed_photo(root / file)]
+    return listing._replace(skipped=listing.skipped + misnamed)
+
+
+def _list_by_names(
+    root: Path, photos: list[str], named: str | None, options: DataOptions
+) -> Listing:
+    if options.person_column not in (None, NOBODY, FOLDER):
+        raise InputError(f"the source has no table with {options.person_column}: add one")
+    stated = "folders" if options.person_column == FOLDER else options.dataset
+    if stated == "folders" or (not stated and has_person_folders(photos, named)):
+        return Listing.of("folders", list_folders(root, photos, None if options.dataset else named))
+    if named in NAMINGS:
+        return Listing.of(named, list_named(named, root, photos))
+    return Listing.of("photos", list_photos(root, photos))
+
+
+def _label_tables(root: Path, files: list[str], named: str | None) -> list[Path]:
+    """A public set comes with other tables, so among its files one counts if it names photos."""
     tables = [root / file for file in files if file.lower().endswith(TABLE_SUFFIXES)]
-    if dataset == "morph":
-        tables = [table for table in tables if "morph" in table.name.lower()]
-    if dataset == "csv" or (tables and dataset in (None, "morph")):
-        return _list_folder_by_table(root, photos, tables)
-    if dataset is None:
-        dataset = "folders" if len({file.rpartition("/")[0] for file in photos}) > 1 else "photos"
-    if dataset == "fgnet":
-        return dataset, list_fgnet(root, photos, files)
-    if dataset in NAMINGS:
-        return dataset, list_named(dataset, root, photos)
-    return dataset, (list_folders if dataset == "folders" else list_photos)(root, photos)
+    if named == "morph" and (own := [table for table in tables if "morph" in table.name.lower()]):
+        return own
+    if named in NAMINGS:
+        tables = [
+            table for table in tables if _names_photos(table) and not parts_in_name(table.stem)
+        ]
+    return [table for table in tables if table.stat().st_size and not is_predictions(table)]
 
 
-def _list_folder_by_table(
-    root: Path, photos: list[str], tables: list[Path]
-) -> tuple[str, list[Listed]]:
+def _names_photos(table: Path) -> bool:
+    with table.open("rb") as file:
+        start = file.read(2**16).replace(b"\0", b"").lower()
+    return bool(re.search("|".join(map(re.escape, PHOTO_SUFFIXES)).encode(), start))
+
+
+def _list_by_table(
+    root: Path, photos: list[str], tables: list[Path], options: DataOptions
+) -> Listing:
     if len(tables) != 1:
         raise InputError(
             f"the source holds {len(tables)} tables, not one: give the table of labels as the "
             "source, or name another layout with --dataset"
         )
-    dataset, listed = _list_table(tables[0], None)
-    in_table = {
-        entry.path if isinstance(entry, Entry) else os.path.normpath(tables[0].parent / entry.file)
-        for entry in listed
-    }
+    (table,) = tables
+    listing = list_table(table, options)
+    in_table = {entry.path for entry in listing.entries}
+    in_table.update(os.path.normpath(table.parent / entry.file) for entry in listing.skipped)
     unlisted = [file for file in photos if os.path.normpath(root / file) not in in_table]
-    return dataset, listed + [Skipped(file, f"not in {tables[0].name}") for file in unlisted]
+    reason = f"not in {table.name}"
+    return listing._replace(skipped=listing.skipped + [Skipped(file, reason) for file in unlisted])

@@ -15,6 +15,25 @@ class Entry(NamedTuple):
     gender: str = ""
     ethnicity: str = ""
     eyes: tuple[Point, Point] | None = None
+    part: str = ""
 
 
 Listed = Entry | Skipped
+
+
+class Listing(NamedTuple):
+    """`doubt` is as in `Faces`."""
+
+    dataset: str
+    entries: list[Entry]
+    skipped: list[Skipped]
+    doubt: str = ""
+
+    @classmethod
+    def of(cls, dataset: str, listed: list[Listed], doubt: str = "") -> "Listing":
+        entries = [entry for entry in listed if isinstance(entry, Entry)]
+        return cls(dataset, entries, [one for one in listed if isinstance(one, Skipped)], doubt)
+
+    def with_people(self, people: list[str]) -> "Listing":
+        pairs = zip(self.entries, people, strict=True)
+        return self._replace(entries=[entry._replace(person=person) for entry, person in pairs])

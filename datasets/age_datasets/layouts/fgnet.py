@@ -1,36 +1,36 @@
 """FG-NET, whose `.pts` files give the pupils."""
 
 import re
+from collections import Counter
 from pathlib import Path
 
 from age_datasets.errors import InputError
 from age_datasets.faces import Skipped
-from age_datasets.layouts.entry import Entry, Listed, Point
-from age_datasets.layouts.named import list_named, stem
-from age_datasets.tables import read_text
+from age_datasets.layouts.entry import Listed, Listing, Point
+from age_datasets.layouts.named import stem
+from age_datasets.text import raw_lines
 
 _POINTS = 68
 _LEFT_PUPIL, _RIGHT_PUPIL = 31, 36  # FG-NET's order is not dlib's
 
 
-def list_fgnet(root: Path, photos: list[str], files: list[str]) -> list[Listed]:
-    """An image without a `.pts` file is left for dlib to align."""
+def with_pupils(listing: Listing, root: Path, files: list[str]) -> Listing:
+    """An image without a `.pts` file of its own is left for dlib to align."""
     points = {stem(file): root / file for file in files if file.lower().endswith(".pts")}
-    listed = []
-    for entry in list_named("fgnet", root, photos):
-        if isinstance(entry, Entry) and (path := points.get(stem(entry.file))):
-            try:
-                entry = entry._replace(eyes=read_pupils(path))
-            except InputError:
-                entry = Skipped(
-                    entry.file, f"{path.name} is not UTF-8 text with 68 points in {{ }}"
-                )
-        listed.append(entry)
-    return listed
+    photos_named = Counter(stem(entry.file) for entry in listing.entries)
+    listed: list[Listed] = [*listing.skipped]
+    for entry in listing.entries:
+        path = points.get(stem(entry.file)) if photos_named[stem(entry.file)] == 1 else None
+        try:
+            listed.append(entry._replace(eyes=read_pupils(path)) if path else entry)
+        except InputError:
+            reason = f"{path and path.name} is not UTF-8 text with 68 points in {{ }}"
+            listed.append(Skipped(entry.file, reason))
+    return Listing.of(listing.dataset, listed, listing.doubt)
 
 
 def read_pupils(path: Path) -> tuple[Point, Point]:
-    body = re.search(r"\{(.*)\}", read_text(path), re.DOTALL)
+    body = re.search(r"\{(.*)\}", "".join(raw_lines(path)), re.DOTALL)
     try:
         numbers = [float(word.replace(",", ".")) for word in body[1].split()] if body else []
     except ValueError:

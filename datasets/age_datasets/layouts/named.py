@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from age_datasets.faces import MAX_AGE, Skipped
 from age_datasets.layouts.entry import Entry, Listed
-from age_datasets.tables import clean
+from age_datasets.text import clean
 
 GENDERS = {"m": "male", "f": "female"}
 _UTKFACE_GENDERS = {"0": "male", "1": "female"}
@@ -20,7 +20,7 @@ class _Naming(NamedTuple):
     example: str
 
 
-# In the order in which they are tried: CACD's pattern is the loosest.
+# In the order in which they are tried.
 NAMINGS = {
     "fgnet": _Naming(r"(?P<person>\d{3})a(?P<age>\d\d)[a-z]?\.\w+", "001A02.JPG"),
     "morph": _Naming(
@@ -37,6 +37,11 @@ NAMINGS = {
         r"(?P<age>[1-9]\d)_(?P<person>.*[^\W\d_].*)_0\d{3}\.\w+", "14_Aaron_Johnson_0001.jpg"
     ),
 }
+LOOSE_NAMING = "cacd"  # it also fits 12_IMG_0034.jpg and 18_Birthday_0001.jpg
+_CAMERA_WORD = re.compile(
+    r"(img|image|dsc[fn]?|pxl|gopr|dji|pict?|picture|photo|scan|frame|face|shot)[\W\d_]*",
+    re.IGNORECASE,
+)
 
 
 def _match(dataset: str, file: str) -> re.Match[str] | None:
@@ -50,9 +55,10 @@ def recognise_names(files: list[str]) -> str | None:
     folders = {file.rpartition("/")[0] for file in sample}
     for dataset in NAMINGS:
         matches = [match for file in sample if (match := _match(dataset, file))]
-        people = {match.groupdict().get("person") for match in matches}
-        # CACD's pattern also fits a camera's 12_IMG_0034.jpg, in a folder per person.
-        if len(matches) > len(sample) / 2 and (dataset != "cacd" or len(people) >= len(folders)):
+        if dataset == LOOSE_NAMING:
+            matches = [match for match in matches if not _CAMERA_WORD.fullmatch(match["person"])]
+            matches *= len({match["person"] for match in matches}) >= len(folders)
+        if len(matches) > len(sample) / 2:
             return dataset
     return None
 

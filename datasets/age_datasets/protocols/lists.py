@@ -1,42 +1,65 @@
-"""Splits from published list files."""
+"""Splits that the user states: in list files, or in the source's own split column."""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from age_datasets.columns import find_columns
 from age_datasets.errors import InputError
 from age_datasets.faces import Faces
-from age_datasets.layouts.named import stem
-from age_datasets.photos import list_files
-from age_datasets.protocols.split import Split
-from age_datasets.tables import TABLE_SUFFIXES, clean, read_lines, read_table
+from age_datasets.files import local_path
+from age_datasets.labels import part_named, parts_in_name
+from age_datasets.layouts.named import NAMINGS
+from age_datasets.listing import PHOTO_SUFFIXES, list_files
+from age_datasets.options import DataOptions
+from age_datasets.protocols.split import Split, counted, join_notes
+from age_datasets.tables import TABLE_SUFFIXES, find_table, read_table
+from age_datasets.text import clean, read_lines
 
-_PART = re.compile(r"train|val|test", re.IGNORECASE)
-_PHOTO_NAME = re.compile(r"[\"']?(.+?\.(?:jpe?g|png|bmp|tiff?|webp))(?=[\s,;\"']|$)", re.IGNORECASE)
+SUFFIX = "(?:" + "|".join(map(re.escape, PHOTO_SUFFIXES)) + ")"
+_PHOTO_NAME = re.compile(rf"[\"']?(.+?{SUFFIX})(?=[\s,;|\"']|$)", re.IGNORECASE)
+_FIRST_WORD = re.compile(r"\"([^\"]+)\"|([^\s,;|]+)")
+_PARTS = ("train", "val", "test")
+_POOL = "trainval"
 
 
 class FileIndex:
-    """Finds a listed image by its path or, failing that, by its bare name."""
+    """Finds a listed image, whatever its case and suffix, and whatever folders lie above it.
 
-    def __init__(self, files: Iterable[str]) -> None:
-        self._by_path: dict[str, int] = {}
+    It knows the images that were left out too, so that no other ever stands in for one of them.
+    """
+
+    def __init__(self, faces: Faces) -> None:
         self._by_stem = defaultdict(list)
-        for row, file in enumerate(files):
-            self._by_path[clean(file)] = row
-            self._by_stem[stem(file)].append(row)
+        rows: dict[str, int | None] = {skipped.file: None for skipped in faces.skipped}
+        rows |= {file: row for row, file in enumerate(faces.files.tolist())}
+        for file, row in rows.items():
+            *folders, name = _steps(file)
+            self._by_stem[_stem(name)].append((folders, name, row))
+        # A public set's names are unique, and each copy of it has its own folders.
+        self._folders_differ = faces.dataset in NAMINGS
 
-    def find(self, name: str) -> int | None:
-        parts = clean(name).replace("\\", "/").split("/")
-        for start in range(len(parts)):
-            if (row := self._by_path.get("/".join(parts[start:]))) is not None:
-                return row
-        rows = self._by_stem.get(stem(name), [])
-        if len(rows) > 1:
-            raise InputError(f"{name} could be any of {len(rows)} images: list it with its folder")
-        return rows[0] if rows else None
+    def find(self, listed: str) -> int | None:
+        *folders, name = _steps(listed)
+        fits = defaultdict(list)
+        for own_folders, own_name, row in self._by_stem.get(_stem(name), ()):
+            shared = [
+                a.casefold() == b.casefold()
+                for a, b in zip(folders[::-1], own_folders[::-1], strict=False)
+            ]
+            if all(shared) or self._folders_differ:
+                is_whole = len(own_folders) <= len(folders)
+                same_name = (own_name == name, own_name.casefold() == name.casefold())
+                fits[all(shared), len(shared), is_whole, *same_name].append(row)
+        best = fits[max(fits)] if fits else [None]
+        if len(best) > 1:
+            raise InputError(
+                f"{listed} could be any of {len(best)} images: list it with its folder"
+            )
+        return best[0]
 
     def find_all(self, names: Iterable[str]) -> tuple[np.ndarray, int]:
         """The rows found, and how many names were not."""
@@ -44,51 +67,124 @@ class FileIndex:
         return np.array(sorted({row for row in rows if row is not None}), int), rows.count(None)
 
 
-def read_names(path: Path) -> list[str]:
-    """The image that each line starts with, whatever labels follow it."""
-    matches = (_PHOTO_NAME.match(line) for line in read_lines(path))
-    return [match[1] for match in matches if match]
+def _steps(path: str) -> list[str]:
+    return [
+        step for step in clean(path).replace("\\", "/").split("/") if step not in ("", ".", "..")
+    ] or [""]
+
+
+def _stem(name: str) -> str:
+    return re.sub(f"{SUFFIX}$", "", name.casefold()).strip()
+
+
+def read_names(path: Path, index: FileIndex) -> Iterator[str]:
+    """A table's file column, or the image that each line starts with, whatever labels follow."""
+    if path.suffix.lower() in TABLE_SUFFIXES and (table := find_table(path)):
+        yield from (row["file"] for _, row in table.rows())
+        return
+    for line in read_lines(path):
+        if photo := _PHOTO_NAME.match(line):
+            yield photo[1]
+        elif index.find(line) is not None:
+            yield line
+        elif (word := _FIRST_WORD.search(line)) and "file" not in find_columns(
+            [word[0]], DataOptions(), path
+        ):
+            yield word[1] or word[2]
 
 
 def missing_note(missing: int) -> str:
-    return f"{missing} listed images are not in the data" if missing else ""
+    return counted(missing, "listed images are not in the data")
+
+
+def own_split(faces: Faces) -> Split:
+    """The one fold of the source's split column."""
+    assert faces.parts is not None
+    stated, places = np.unique(faces.parts, return_inverse=True)
+    parts = np.array([part_named(text) or "" for text in stated])[places]
+    if (unclear := parts == "").any():
+        raise InputError(
+            f"the split column says {str(faces.parts[unclear][0])!r} of {faces.files[unclear][0]}: "
+            "make it train, val or test, or pass over the column with --protocol kfold"
+        )
+    if "train" not in parts:
+        raise InputError("the split column has no training rows: mend it, or give --protocol kfold")
+    train, validation, test = (np.flatnonzero(parts == part) for part in _PARTS)
+    return _checked(faces, Split(train, validation, test))
 
 
 def listed_splits(faces: Faces, lists: Sequence[str]) -> list[Split]:
     """Folds from tables with a split column, or from files named like `train0.txt`, `test0.txt`."""
-    folds: dict[tuple[object, ...], dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    index = FileIndex(faces)
+    folds: dict[tuple[object, ...], dict[str, list[int | None]]] = defaultdict(
+        lambda: defaultdict(list)
+    )
     for path in _expand(lists):
-        if parts := list(_PART.finditer(path.stem)):
-            numbers = tuple(map(int, re.findall(r"\d+", path.stem)))
-            folds[str(path.parent), numbers][parts[-1][0].lower()] += read_names(path)
-        elif path.suffix.lower() in TABLE_SUFFIXES:
-            for line, row in read_table(path, needs=("file", "split")).rows:
-                if not (part := _PART.match(row["split"])):
+        parts = parts_in_name(path.stem)
+        is_table = path.suffix.lower() in TABLE_SUFFIXES
+        if is_table and (not parts or find_table(path, needs=("file", "split"))):
+            fold = folds[_fold_of(path) if len(parts) == 1 else (str(path), ())]
+            for line, row in read_table(path, needs=("file", "split")).rows():
+                if not (part := part_named(row["split"])):
                     raise InputError(f"{path}, line {line}: the split must be train, val or test")
-                folds[str(path), ()][part[0].lower()].append(row["file"])
+                fold[part].append(index.find(row["file"]))
+        elif len(parts) == 1 or parts == {"train", "val"}:
+            part = parts.pop() if len(parts) == 1 else _POOL
+            folds[_fold_of(path)][part] += map(index.find, read_names(path, index))
         else:
             raise InputError(f"cannot tell what {path} lists: put train, val or test in its name")
-    index = FileIndex(faces.files.tolist())
-    return [_fold(index, folds[key]) for key in sorted(folds)]
+    return [_checked(faces, _fold(folds[key])) for key in sorted(folds)]
+
+
+def _fold_of(path: Path) -> tuple[object, ...]:
+    return str(path.parent), tuple(map(int, re.findall(r"\d+", path.stem)))
 
 
 def _expand(lists: Sequence[str]) -> list[Path]:
     paths = []
-    for path in map(Path, lists):
+    for path in map(local_path, lists):
         inside = [path / name for name in list_files(path)] if path.is_dir() else None
-        paths += [path] if inside is None else [file for file in inside if _PART.search(file.stem)]
+        paths += [path] if inside is None else [f for f in inside if parts_in_name(f.stem)]
     if not paths:
         raise InputError("this protocol needs its published list files: give them with --lists")
     return paths
 
 
-def _fold(index: FileIndex, names: dict[str, list[str]]) -> Split:
-    (train, validation, test), missing = zip(
-        *(index.find_all(names[part]) for part in ("train", "val", "test")), strict=True
+def _fold(listed: dict[str, list[int | None]]) -> Split:
+    train, validation, test, pool = (
+        np.array(sorted({row for row in listed[part] if row is not None}), int)
+        for part in (*_PARTS, _POOL)
     )
+    train = np.union1d(train, np.setdiff1d(pool, validation))
     if not len(train) or not len(test):
         raise InputError(
             "a fold's lists name no training or no test image of this data: check that they "
             "belong to it, and that a fold's files share a folder and a number"
         )
-    return Split(train, validation, test, note=missing_note(sum(missing)))
+    missing = sum(rows.count(None) for rows in listed.values())
+    return Split(train, validation, test, note=missing_note(missing))
+
+
+def _checked(faces: Faces, split: Split) -> Split:
+    """Validation must be as new to the model as the test is, or intervals and thresholds fail."""
+    rows = {"training": split.train, "validation": split.validation, "test": split.test}
+    for first, second in (("training", "validation"), ("training", "test"), ("validation", "test")):
+        if len(both := np.intersect1d(rows[first], rows[second])):
+            raise InputError(
+                f"{len(both)} images, such as {faces.files[both[0]]}, are listed for both {first} "
+                f"and {second}: list each once"
+            )
+    is_copy = np.isin(faces.digests[split.validation], faces.digests[split.train])
+    validation = split.validation[~is_copy]
+    shared = np.setdiff1d(np.intersect1d(faces.people[validation], faces.people[split.train]), "")
+    if len(shared) and not split.overlap(faces)["person"]:
+        raise InputError(
+            f"{len(shared)} people, such as {shared[0]}, are in both training and validation, so "
+            "intervals would be too narrow for new people: keep each in one, or list no validation"
+        )
+    note = join_notes(
+        split.note,
+        counted(is_copy.sum(), "copies of training images were left out of validation"),
+        counted(len(shared), "people are in both training and validation"),
+    )
+    return Split(split.train, validation, split.test, note=note)

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from age_datasets.errors import InputError
 from age_datasets.faces import Faces
+from age_datasets.labels import person_key
 
 NO_ROWS = np.zeros(0, dtype=int)
 
@@ -45,11 +46,38 @@ class Split:
     def overlap(self, faces: Faces) -> dict[str, int]:
         """How many test images show a person, or are a copy of an image, seen in training."""
         seen = np.concatenate([self.train, self.validation])
-        people = faces.people[self.test]
+        names, owners = np.unique(faces.people, return_inverse=True)
+        people = np.array([person_key(name) for name in names.tolist()])[owners]
         return {
-            "person": int((np.isin(people, faces.people[seen]) & (people != "")).sum()),
+            "person": int(np.isin(people[self.test], np.setdiff1d(people[seen], "")).sum()),
             "image": int(np.isin(faces.digests[self.test], faces.digests[seen]).sum()),
         }
+
+
+def counted(count: int, what: str) -> str:
+    return f"{count} {what}" if count else ""
+
+
+def join_notes(*notes: str) -> str:
+    return "; ".join(filter(None, notes))
+
+
+def by_image_note(people: np.ndarray) -> str:
+    """What a result must say where its overlap of people cannot be known."""
+    if not (unknown := (people == "").sum()):
+        return ""
+    which = "no person is known" if unknown == len(people) else f"{unknown:,} have no known person"
+    return f"split by image: {which}, so somebody may be on both sides"
+
+
+def require_share(rows: int, of: int, asked: float, part: str) -> None:
+    """Refuse a part that a huge person, or a chain of copies, has left far from its share."""
+    if rows < of * asked * (1 / 2 if part == "training" else 1 / 8):
+        raise InputError(
+            f"{part} would get {rows:,} of {of:,} images, far from the {asked:.0%} asked for, "
+            "because one person, or a group that shares copies of images, holds most of them: "
+            "mend the names, remove placeholder images, or state the split with --lists"
+        )
 
 
 def groups(faces: Faces) -> np.ndarray:
@@ -86,4 +114,8 @@ def set_aside(
             "training and validation need a person or a distinct image each: add more data"
         )
     count = np.clip(round(fraction * len(distinct)), 1 + (len(distinct) >= 4), len(distinct) - 1)
-    return rows[np.isin(group[rows], rng.permutation(distinct)[:count])]
+    chosen = rows[np.isin(group[rows], rng.permutation(distinct)[:count])]
+    share = count / len(distinct)
+    require_share(len(rows) - len(chosen), len(rows), 1 - share, "training")
+    require_share(len(chosen), len(rows), min(share, fraction), "validation")
+    return chosen

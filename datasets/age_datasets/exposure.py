@@ -1,0 +1,35 @@
+"""Bringing a very dark or washed-out face into the range of ordinary photos."""
+
+import numpy as np
+
+from age_datasets.errors import InputError
+
+# Over 99% of FG-NET's and UTKFace's faces lie on both sides of the middle level, and stay as they
+# are. The others are given those sets' usual shadows or highlights.
+_MIDDLE, _USUAL_SHADOWS, _USUAL_HIGHLIGHTS = 128, 25, 210
+_FEWEST_LEVELS = 12
+_BURNT_OUT, _MOST_BURNT_OUT = 250, 0.4
+
+
+def correction(face: np.ndarray, *, refuse: bool = False) -> list[int] | None:
+    """A table of levels for the photo that this `[H, W, 3]` face is from, if it needs one.
+
+    With `refuse`, a face that no table can save raises `InputError`.
+    """
+    darkest, brightest = np.minimum.reduce(face.T), np.maximum.reduce(face.T)
+    shadows, highlights = np.quantile(darkest, 0.01), np.quantile(brightest, 0.99)
+    if refuse and np.mean(darkest >= _BURNT_OUT) > _MOST_BURNT_OUT:
+        raise InputError("the face is overexposed")
+    is_flat = highlights - np.quantile(brightest, 0.01) < _FEWEST_LEVELS / 2
+    if is_flat or highlights - shadows < _FEWEST_LEVELS:
+        if refuse:
+            raise InputError("the face is too dark or too faint")
+        return None
+    levels: np.ndarray = np.arange(256, dtype=float)
+    if highlights < _MIDDLE:
+        levels = levels * _USUAL_HIGHLIGHTS / highlights
+    elif shadows > _MIDDLE:
+        levels = np.interp(levels, [shadows, highlights], [_USUAL_SHADOWS, _USUAL_HIGHLIGHTS])
+    else:
+        return None
+    return np.clip(levels.round(), 0, 255).astype(int).tolist()

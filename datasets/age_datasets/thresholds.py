@@ -1,0 +1,180 @@
+"""Scores above which a match is accepted: for one pair of photos, and for a search of a gallery."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from age_datasets.errors import InputError
+
+# With fewer validation people than this, a threshold is cross-fitted on the training people too.
+ENOUGH_PEOPLE = 10
+
+_CONFIDENCE = 0.9
+_RESAMPLES = 200
+_FOLDS = 3
+_COHORT = 5
+_FEWEST_TO_NORMALISE = 10
+_FEWEST_IN_TAIL = 30
+_SMALL_GALLERY, _LARGE_GALLERY = 30, 100
+_STRETCH = 0.25
+
+
+class Impostors(NamedTuple):
+    """Scores of pairs of different people, new to the scorer, and `[P, 2]` whose they are."""
+
+    scores: np.ndarray
+    people: np.ndarray
+
+    @classmethod
+    def among(cls, scores: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> "Impostors":
+        """From a matrix with each row's and each column's person. NaN and -inf are no pairs."""
+        row, column = np.nonzero((rows[:, None] != columns) & np.isfinite(scores))
+        return cls(scores[row, column], np.column_stack([rows[row], columns[column]]))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Impostors"]) -> "Impostors":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+@dataclasses.dataclass(frozen=True)
+class Threshold:
+    """A score that pairs of strangers exceed at no more than the stated rate.
+
+    Attributes:
+        caution: How far the score lies above the best estimate, for want of more people.
+        spread: How far the impostors' tail rises per normal deviate. None takes them to lie
+            around 0.
+    """
+
+    score: float
+    false_accept_rate: float
+    caution: float = 0.0
+    spread: float | None = None
+
+    def __post_init__(self) -> None:
+        if not 0 < self.false_accept_rate < 1:
+            raise ValueError("a rate lies between 0 and 1")
+
+    def for_rate(self, rate: float) -> float:
+        """For another rate, by extrapolation. A lower rate never gives a lower score."""
+        own = _deviate(self.false_accept_rate)
+        spread = abs(self.score) / max(own, 1) if self.spread is None else self.spread
+        change = spread * (_deviate(min(rate, 0.5)) - own) - self.caution
+        return self.score + (change if rate > self.false_accept_rate else max(change, 0))
+
+
+def _deviate(rate: float) -> float:
+    return -NormalDist().inv_cdf(rate)
+
+
+def accept_threshold(impostor: np.ndarray, false_accept_rate: float) -> float:
+    """At most this share of the impostor scores lies above the result."""
+    return float(np.sort(impostor)[-1 - int(false_accept_rate * len(impostor))])
+
+
+def calibrate(impostors: Impostors, rate: float) -> Threshold:
+    """An upper confidence bound on the quantile. People are resampled, and not pairs: a few who
+    look alike give most of the high scores."""
+    from scipy import sparse, stats
+
+    scores = impostors.scores
+    names, people = np.unique(impostors.people, return_inverse=True)
+    first, second = people.reshape(-1, 2).T
+    counts = sparse.csr_array((np.ones(len(scores)), (first, second)), shape=(len(names),) * 2)
+    top = np.argsort(-scores)[: math.ceil(10 * rate * len(scores)) + 100]
+    quantiles = []
+    for weights in np.random.default_rng(0).exponential(size=(_RESAMPLES, len(names))):
+        above = np.cumsum(weights[first[top]] * weights[second[top]]) / (weights @ counts @ weights)
+        quantiles.append(scores[top[min(int(np.searchsorted(above, rate)), len(top) - 1)]])
+    caution = float(stats.t.ppf(_CONFIDENCE, len(names) - 1) * np.std(quantiles))
+    estimate = accept_threshold(scores, rate)
+    other = rate / 10 if rate / 10 * len(scores) >= _FEWEST_IN_TAIL else (1 + rate) / 2
+    spread = (accept_threshold(scores, other) - estimate) / (_deviate(other) - _deviate(rate))
+    return Threshold(estimate + caution, rate, caution, spread)
+
+
+def calibration_folds(people: np.ndarray, seed: int) -> list[np.ndarray]:
+    """For cross-fitting: masks of the rows to hold out, which leave two people or more to fit."""
+    names, owners = np.unique(people, return_inverse=True)
+    if len(names) < _FOLDS:
+        return []
+    fold = np.random.default_rng(seed).permutation(len(names))[owners] % _FOLDS
+    return [fold == number for number in range(_FOLDS)]
+
+
+def require_measurable(rate: float, pairs: int) -> None:
+    if rate * pairs < 1:
+        raise InputError(
+            f"a false-accept rate of {rate:g} needs {math.ceil(1 / rate):,} pairs of different "
+            f"people to measure, and this data gives {pairs:,}: add people, or raise "
+            "--false-accept-rate"
+        )
+
+
+class SearchThreshold:
+    """The scores at which a search of one gallery names a stranger at about the stated rate.
+
+    Some people and some probes resemble many others. A pair's score is therefore taken over the
+    mean of its two cohorts: the person's nearest strangers, and the probe's runners-up. The gallery
+    then shows how far the best stranger rises above that. The pair's threshold, raised for the
+    gallery's size, is a floor, and is all that a gallery of a few people has.
+
+    Args:
+        own: `[photos, people]` scores of enrolled photos, each as a probe, with NaN for its own
+            person and for whoever holds a copy of it.
+        photos: How many the gallery has.
+        saturating: The scores are an SVM's margins, which level off among close matches. They are
+            stretched there, and may fall a little below the pair's threshold in a large gallery.
+    """
+
+    def __init__(
+        self, pair: Threshold, own: np.ndarray, photos: int, saturating: bool = False
+    ) -> None:
+        rate, people = pair.false_accept_rate, own.shape[1]
+        own = np.where(np.isnan(own), -np.inf, own)
+        self._saturating, self._cohorts = saturating, None
+        if np.median(np.isfinite(own).sum(-1)) + 1 < _FEWEST_TO_NORMALISE:
+            self._floor = max(pair.for_rate(rate / photos), float(own.max()))
+            return
+        # The more people a gallery has to calibrate itself on, the lower its floor.
+        raised = (min(photos, _SMALL_GALLERY), 1 / 3 if saturating else 1)
+        self._floor = pair.for_rate(
+            rate / np.interp(people, (_SMALL_GALLERY, _LARGE_GALLERY), raised)
+        )
+        own = self._stretched(own[np.isfinite(own).any(-1)])
+        self._cohorts = _cohort(own.T)
+        leads = (own - (self._cohorts + _cohort(own)[:, None]) / 2).max(-1)
+        self._lead = _gumbel_quantile(leads, rate)
+
+    def __call__(self, scores: np.ndarray) -> np.ndarray:
+        """Each person's threshold, for a probe that has these scores."""
+        if self._cohorts is None:
+            return np.full(len(scores), self._floor)
+        limits = (self._cohorts + _cohort(self._stretched(scores)[None])) / 2 + self._lead
+        if self._saturating:
+            limits = np.log(np.maximum(limits, 1e-30)) / _STRETCH
+        return np.maximum(limits, self._floor)
+
+    def _stretched(self, scores: np.ndarray) -> np.ndarray:
+        if not self._saturating:
+            return scores
+        return np.where(np.isfinite(scores), np.exp(_STRETCH * scores), -np.inf)
+
+
+def _cohort(scores: np.ndarray) -> np.ndarray:
+    """Each row's mean of the scores just below its best, which may be a true match."""
+    nearest = np.sort(scores, axis=-1)[:, -1 - _COHORT : -1]
+    is_scored = np.isfinite(nearest)
+    return nearest.sum(-1, where=is_scored) / np.maximum(is_scored.sum(-1), 1)
+
+
+def _gumbel_quantile(maxima: np.ndarray, rate: float) -> float:
+    """Fitted to two lower quantiles: the very highest rest on a pair or two, who may be twins."""
+    shares = np.array([0.5, max(0.9, 1 - 20 / len(maxima)), 1 - rate])
+    reduced = -np.log(-np.log(shares))
+    median, high = np.quantile(maxima, shares[:2])
+    return float(median + (high - median) * (reduced[2] - reduced[0]) / (reduced[1] - reduced[0]))

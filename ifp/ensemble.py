@@ -101,12 +101,6 @@ class Ensemble:
         margins, lead = tally
         return margins, np.where(lead == 0, margins, lead) > 0
 
-    @property
-    def highest_margin(self) -> float:
-        """What a photo gets against itself. At distance 0, far from all training pairs, the
-        kernels have faded and the SVMs say nothing."""
-        return float(self._mean_margins(self.vectors[:: -(-len(self.vectors) // 2000)]).max())
-
     def _points(self, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         pairs = (pair_features(table, self.statistics) - self.centre) / self.scale
         present = ~np.isnan(pairs[..., 0])

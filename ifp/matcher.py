@@ -34,6 +34,7 @@ from ifp.regions import REGIONS
 from ifp.settings import EXTRACTORS, Settings
 
 _MOST_CALIBRATION_IMAGES = 400
+_CLEAR_MARGIN = 1.0
 _UNSEEN = "0"  # the key of a probe from which no gallery is shielded
 
 
@@ -95,7 +96,7 @@ class FaceMatcher:
         probe, photo = np.split(self._extract(crops), 2)
         score = float(self.ensemble.margins(_single_photo_table(probe, photo, self.settings))[0, 0])
         if np.array_equal(probe, photo):
-            score = max(score, self.ensemble.highest_margin)
+            score = self._certain(score, self.for_photo.score)
         return Verification.of(score, self.for_photo, found)
 
     def identify(
@@ -132,7 +133,7 @@ class FaceMatcher:
             if (holder := galleries.sole_holder(key)) is None:
                 return self.ensemble.margins(galleries.pair(probe, [key]))[0]
             (margins,) = as_strangers(probe)
-            margins[holder] = max(margins[holder], self.ensemble.highest_margin)
+            margins[holder] = self._certain(margins[holder], threshold(margins)[holder])
             return margins
 
         pair = self.for_photo if is_sole.all() else self.for_person
@@ -168,6 +169,11 @@ class FaceMatcher:
             require(ensemble.fits(1 if settings.features == "dlib" else len(REGIONS)))
             require(settings.features in EXTRACTORS and settings.seed >= 0)
             return cls(settings, framing, ensemble, photo, person, header.get("measured"))
+
+    def _certain(self, margin: float, threshold: float) -> float:
+        """The score of a photo against itself. A distance of 0 lies so far from all training pairs
+        that the kernels have faded, and the SVMs say nothing."""
+        return max(margin, threshold + _CLEAR_MARGIN)
 
     def _require_single_photos(self) -> None:
         if self.ensemble.statistics == "paper":

@@ -68,7 +68,7 @@ class Bucket:
     def __init__(self, server, name):
         self.server, self.name, self.url = server, name, f"s3://{name}"
 
-    def keys(self, prefix=""):
+    def objects(self, prefix=""):
         listing = self.server.client.list_objects_v2(Bucket=self.name, Prefix=prefix)
         return {item["Key"] for item in listing.get("Contents", ())}
 
@@ -85,7 +85,7 @@ class Bucket:
 
     def steps(self, run):
         names = {
-            key.split("/")[-2] for key in self.keys(f"{run}/checkpoints/") if "uploaded" in key
+            key.split("/")[-2] for key in self.objects(f"{run}/checkpoints/") if "uploaded" in key
         }
         return sorted(map(int, filter(str.isdigit, names)))
 

@@ -27,6 +27,7 @@ jaxtyping.install_import_hook("ordcon_jax.losses.reference", "beartype.beartype"
 
 import buckets
 from age_datasets.drawing import write_drawn_set
+from ordcon_jax.training.age_task import AgeTask
 from support import Cli, write_embeddings
 
 
@@ -76,3 +77,21 @@ def s3(s3_server, tmp_path, monkeypatch):
     buckets.hurry(monkeypatch.setattr)
     yield s3_server.new_bucket()
     s3_server.fails = None
+
+
+@pytest.fixture
+def at_step(monkeypatch):
+    """Do something to a batch, once, as the trainer reads it."""
+
+    def arrange(stage, step, action):
+        original, pending = AgeTask.batch, [action]
+
+        def batch(self, *place):
+            result = original(self, *place)
+            if place == (stage, step) and pending:
+                pending.pop()(result)
+            return result
+
+        monkeypatch.setattr(AgeTask, "batch", batch)
+
+    return arrange

@@ -4,10 +4,12 @@ import json
 import os
 import subprocess
 import sys
+import zlib
 from pathlib import Path
 
 import jax
 import numpy as np
+from PIL import Image
 
 import ordcon_jax
 from age_datasets import Faces
@@ -116,3 +118,35 @@ def contents(folder):
         for path in folder.rglob("*")
         if path.is_file() and path.name != ".lock"
     }
+
+
+SMOKE = ("--preset", "smoke")
+# Makes a split, a model and a result, and spends no time on training.
+UNTRAINED = (*SMOKE, "--pretrain-steps", 0, "--finetune-steps", 0)
+UNALIGNED = ("--landmarks", "none")
+
+
+def write_table(path, header, rows):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("\n".join([header, *(",".join(map(str, row)) for row in rows)]) + "\n")
+    return path
+
+
+def save_noise(path, seed=None):
+    """A small image that is like no other, for tests that look for no face."""
+    rng = np.random.default_rng(zlib.crc32(path.as_posix().encode()) if seed is None else seed)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    coarse = Image.fromarray(rng.integers(0, 256, (12, 12, 3), np.uint8))
+    coarse.resize((96, 96), Image.Resampling.BICUBIC).save(path, "PNG")
+    return path
+
+
+def edit_npz(path, out=None, **changes):
+    """None removes a key."""
+    arrays = dict(np.load(path)) | changes
+    np.savez(out or path, **{key: value for key, value in arrays.items() if value is not None})
+    return out or path
+
+
+def split_of(run):
+    return json.loads((run / "split.json").read_text())["rows"]

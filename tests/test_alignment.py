@@ -66,6 +66,7 @@ def test_models_are_downloaded_and_checked(tmp_path, monkeypatch):
     genuine = Path(os.environ["ORDCON_DLIB_MODELS"], dlib_models.FILES["5"]).read_bytes()
     (tmp_path / f"{dlib_models.FILES['5']}.bz2").write_bytes(bz2.compress(genuine, 1))
     (tmp_path / f"{dlib_models.FILES['68']}.bz2").write_bytes(bz2.compress(b"something else"))
+    (tmp_path / f"{dlib_models.FILES['descriptor']}.bz2").write_bytes(bz2.compress(b"cut")[:-9])
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
     model_path = dlib_models.model_path.__wrapped__
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:

@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 from etils import epath
 
-from ordcon_jax.training.age_task import AgeTask
 from ordcon_jax.training.checkpoints import open_checkpoints
 from ordcon_jax.training.locks import exclusive
 from support import assert_trees_close, contents, finish, start, weights
@@ -28,24 +27,6 @@ def command(embeddings):
         out,
         *more,
     )
-
-
-@pytest.fixture
-def at_step(monkeypatch):
-    """Do something to a batch, once, as the trainer reads it."""
-
-    def arrange(stage, step, action):
-        original, pending = AgeTask.batch, [action]
-
-        def batch(self, *place):
-            result = original(self, *place)
-            if place == (stage, step) and pending:
-                pending.pop()(result)
-            return result
-
-        monkeypatch.setattr(AgeTask, "batch", batch)
-
-    return arrange
 
 
 def saved_steps(run):

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import sparse, stats
 from scipy.spatial.distance import cdist
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
@@ -15,6 +15,7 @@ from ifp import FaceLBP, IFPClassifier, RawPixels, Region, RegionLBP
 from ifp.distances import RegionDistances
 from ifp.ensemble import Ensemble, non_matches
 from ifp.evaluation import evaluate, fit_on, owners_of, pair_table
+from ifp.kernel import kernel_sums
 from ifp.pairing import Galleries, pair_features, sample_keys
 from ifp.settings import Settings
 from support import labelled, save_face
@@ -200,3 +201,41 @@ def test_the_command_scores_and_saves_a_model_for_verify_and_identify(drawn, cli
     child = save_face(tmp_path / "child.jpg", 50, 3)
     itself, other = (cli.json("verify", model, probe, photo) for photo in (probe, child))
     assert (itself["same"], other["same"]) == (True, False)
+
+
+@pytest.mark.parametrize("dtype", [np.int16, np.int64, np.uint8])
+def test_whole_numbers_that_are_quantities_get_a_fitting_distance(dtype):
+    rng, owners = np.random.default_rng(0), np.arange(120) % 20
+    points = rng.normal(size=(20, 40))[owners] + rng.normal(size=(120, 40)) * 0.8
+    points = (128 + 22 * points).astype(dtype)
+    assert IFPClassifier().fit(points[:80], owners[:80]).score(points[80:], owners[80:]) > 0.9
+
+
+def test_codes_keep_the_hamming_distance_in_a_wider_type():
+    rng, owners = np.random.default_rng(0), np.arange(60) % 12
+    own, random = rng.integers(256, size=(12, 200))[owners], rng.integers(256, size=(60, 200))
+    codes = np.where(rng.random(own.shape) < 0.75, random, own)
+    assert IFPClassifier().fit(codes, owners).metric_ == "hamming"
+
+
+@pytest.mark.filterwarnings("ignore:No SVM", "ignore:The number of unique classes")
+@pytest.mark.parametrize("statistics", ["auto", "paper"])
+@pytest.mark.parametrize("sizes", [[1] * 12, [1, 5, 5] * 4], ids=["all", "some"])
+def test_a_person_with_one_photo_is_predicted(sizes, statistics):
+    rng, owners = np.random.default_rng(0), np.repeat(np.arange(12), sizes)
+    centres, sole = rng.normal(size=(12, 32)), np.flatnonzero(np.array(sizes) == 1)
+    points = centres[owners] + rng.normal(size=(len(owners), 32)) / 4
+    model = IFPClassifier(statistics=statistics).fit(points, owners)
+    assert model.predict(points[np.isin(owners, sole)]).tolist() == sole.tolist()
+    new = centres[sole] + rng.normal(size=(len(sole), 32)) / 4
+    assert model.predict(new).tolist() == sole.tolist()
+
+
+@pytest.mark.parametrize("gamma", [0.001, 0.1, 30])
+def test_many_kernels_are_summed_as_few_are(gamma):
+    rng = np.random.default_rng(0)
+    points, vectors = rng.standard_t(5, size=(2, 4100, 2))
+    weights = sparse.random_array((3, 4100), density=0.1, rng=0, format="csr")
+    exact = weights @ np.exp(-gamma * cdist(vectors, points, "sqeuclidean"))
+    sums = np.concatenate([*kernel_sums(points, vectors, weights, gamma)])
+    np.testing.assert_allclose(sums, exact.T, atol=2e-3)

@@ -44,7 +44,7 @@ def test_a_killed_preparation_and_two_at_once_leave_a_whole_store(drawn, tmp_pat
 def test_a_cut_store_does_not_pass_for_whole(drawn, tmp_path):
     source = shutil.copytree(drawn, tmp_path / "set")
     os.truncate(age_datasets.load(source).folder / "images.uint8", 1000)
-    with pytest.raises(InputError, match="damaged.*: delete"):
+    with pytest.raises(InputError, match=r"damaged.*: delete"):
         age_datasets.load(source)
 
 

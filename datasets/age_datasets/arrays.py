@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
-from age_datasets.copies import WORDS, first_copies
+from age_datasets.copies import WORDS, first_copies, signature, too_alike
 from age_datasets.errors import InputError, parsing, require
 from age_datasets.faces import Faces, Skipped
 from age_datasets.layouts import Listing
@@ -46,18 +47,22 @@ def write_arrays(folder: Path, listing: Listing, options: DataOptions) -> None:
         raise InputError(
             f"none of the {len(skipped)} images is usable; {skipped[0].file}: {skipped[0].reason}"
         )
+    signatures, side = _signatures(packed), options.framing.size
+    crops = np.memmap(folder / PIXELS_FILE, np.uint8, "r", shape=(len(kept), side, side, 3))
+    for row in np.flatnonzero(too_alike(signatures)):  # such as cards, or shots from a tripod
+        signatures[row] = signature(Image.fromarray(crops[row]))
     index = {
         "dataset": listing.dataset,
         "doubt": listing.doubt,
         "framing": dataclasses.asdict(options.framing),
         "ages": [entry.age for entry in kept],
         "hashes": hashes,
-        "first_copies": first_copies(np.array(hashes), _signatures(packed)).tolist(),
+        "first_copies": first_copies(np.array(hashes), signatures).tolist(),
         "skipped": sorted(skipped),
     }
     for column, field in _TEXT_COLUMNS.items():
         index[column] = [getattr(entry, field) for entry in kept]
-    (folder / SIGNATURES_FILE).write_bytes(sealed(bytes(packed)))
+    (folder / SIGNATURES_FILE).write_bytes(sealed(signatures.tobytes()))
     with (folder / INDEX_FILE).open("w") as file:
         json.dump(index | {"checksum": checksum(index)}, file)
 

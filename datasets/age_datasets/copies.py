@@ -17,7 +17,7 @@ _SIDE, _FREQUENCIES = 64, 32
 
 # The share of differing bits up to which two photos are one. It is smaller for a photo that is
 # like many others, as those with a common frame or backdrop are.
-_CROWDING, _RADII = (0, 0.3, 0.37, 0.45), (0, 0.08, 0.086, 0.2)
+_CROWDING, _RADII = (0.15, 0.3, 0.37, 0.45), (0.03, 0.08, 0.086, 0.2)
 _USUAL_RADIUS = 0.086
 _FEWEST_TO_JUDGE_CROWDING, _FEWEST_TO_WIDEN, _SAMPLE = 8, 200, 256
 _WIDEST_MARK_RADIUS = 0.15
@@ -59,6 +59,11 @@ def first_copies(hashes: np.ndarray, signatures: np.ndarray) -> np.ndarray:
     return np.unique(component, return_index=True)[1][component]
 
 
+def too_alike(signatures: np.ndarray) -> np.ndarray:
+    """The photos that are so like many others that their signatures cannot tell a copy."""
+    return (_radii(signatures) < 0) & signatures.any((1, 2))
+
+
 def marks(signatures: np.ndarray) -> np.ndarray:
     """Signatures folded in half, which still match but can no longer be projected back into a
     picture."""
@@ -69,7 +74,7 @@ def are_marked(signatures: np.ndarray, known: np.ndarray) -> np.ndarray:
     """Which of the photos is a copy of one whose `[WORDS / 2]` mark is known."""
     radii = np.minimum(_radii(signatures), _WIDEST_MARK_RADIUS).repeat(2)
     own = marks(signatures).reshape(-1, WORDS // 2)
-    radii = np.where(own.any(-1), 2 * radii * (1 - radii), -1)
+    radii = np.where(own.any(-1) & (radii > 0), 2 * radii * (1 - radii), -1)
     pairs = _near_pairs(
         np.concatenate([own, known]), np.append(radii, np.ones(len(known))), len(own)
     )
@@ -86,7 +91,7 @@ def _radii(signatures: np.ndarray) -> np.ndarray:
         np.quantile(_distances(block[:, None], sample), 0.05 if is_large else 0.9, axis=1)
         for block in np.array_split(codes, -(-count // _SAMPLE))
     ]
-    radii = np.interp(np.concatenate(crowding), _CROWDING, _RADII)
+    radii = np.interp(np.concatenate(crowding), _CROWDING, _RADII, left=-1)
     return radii if is_large else np.minimum(radii, _USUAL_RADIUS)
 
 

@@ -121,7 +121,7 @@ def search_threshold(
     own = np.array(score(rows), np.float32)
     probes, copies = np.nonzero(images[rows, None] == images)
     own[probes, owners[copies]] = np.nan
-    return SearchThreshold(pair, own, len(gallery), saturating)
+    return SearchThreshold(pair, own, owners[rows], len(gallery), saturating)
 
 
 def identify_each(

@@ -19,8 +19,10 @@ _FOLDS = 3
 _COHORT = 5
 _FEWEST_TO_NORMALISE = 10
 _FEWEST_IN_TAIL = 30
-_SMALL_GALLERY, _LARGE_GALLERY = 30, 100
-_STRETCH = 0.25
+# The more people a gallery has to calibrate itself on, the lower its floor: by people, the floor's
+# rate per pair as a multiple of the model's.
+_FLOOR_RATES = {False: ((30, 50, 100), (1 / 30, 1 / 20, 1)), True: ((30, 50, 100), (1 / 2, 1, 3))}
+_STRETCH = 0.35
 
 
 class Impostors(NamedTuple):
@@ -126,13 +128,19 @@ class SearchThreshold:
     Args:
         own: `[photos, people]` scores of enrolled photos, each as a probe, with NaN for its own
             person and for whoever holds a copy of it.
+        owners: The person of each of those photos.
         photos: How many the gallery has.
         saturating: The scores are an SVM's margins, which level off among close matches. They are
             stretched there, and may fall a little below the pair's threshold in a large gallery.
     """
 
     def __init__(
-        self, pair: Threshold, own: np.ndarray, photos: int, saturating: bool = False
+        self,
+        pair: Threshold,
+        own: np.ndarray,
+        owners: np.ndarray,
+        photos: int,
+        saturating: bool = False,
     ) -> None:
         rate, people = pair.false_accept_rate, own.shape[1]
         own = np.where(np.isnan(own), -np.inf, own)
@@ -140,14 +148,17 @@ class SearchThreshold:
         if np.median(np.isfinite(own).sum(-1)) + 1 < _FEWEST_TO_NORMALISE:
             self._floor = max(pair.for_rate(rate / photos), float(own.max()))
             return
-        # The more people a gallery has to calibrate itself on, the lower its floor.
-        raised = (min(photos, _SMALL_GALLERY), 1 / 3 if saturating else 1)
-        self._floor = pair.for_rate(
-            rate / np.interp(people, (_SMALL_GALLERY, _LARGE_GALLERY), raised)
+        self._floor = pair.for_rate(rate * np.interp(people, *_FLOOR_RATES[saturating]))
+        scored = np.isfinite(own).any(-1)
+        own, owners = (
+            self._stretched(own[scored]),
+            np.unique(owners[scored], return_inverse=True)[1],
         )
-        own = self._stretched(own[np.isfinite(own).any(-1)])
-        self._cohorts = _cohort(own.T)
-        leads = (own - (self._cohorts + _cohort(own)[:, None]) / 2).max(-1)
+        by_person = np.full((owners.max() + 1, people), -np.inf, np.float32)
+        np.maximum.at(by_person, owners, own)
+        self._cohorts = _cohort(by_person.T)
+        # A stranger is in nobody's cohort, so neither is a photo's own person while it plays one.
+        leads = (own - (_cohorts_without(by_person)[owners] + _cohort(own)[:, None]) / 2).max(-1)
         self._lead = _gumbel_quantile(leads, rate)
 
     def __call__(self, scores: np.ndarray) -> np.ndarray:
@@ -170,6 +181,14 @@ def _cohort(scores: np.ndarray) -> np.ndarray:
     nearest = np.sort(scores, axis=-1)[:, -1 - _COHORT : -1]
     is_scored = np.isfinite(nearest)
     return nearest.sum(-1, where=is_scored) / np.maximum(is_scored.sum(-1), 1)
+
+
+def _cohorts_without(scores: np.ndarray) -> np.ndarray:
+    """For each entry, its column's `_cohort` were its row not there."""
+    scores = np.maximum(scores, scores[np.isfinite(scores)].min())
+    top = np.sort(scores, axis=0)[-2 - _COHORT :]
+    best = np.where(scores < top[-1], top[-1], top[-2])
+    return (top.sum(0) - np.maximum(scores, top[0]) - best) / max(len(top) - 2, 1)
 
 
 def _gumbel_quantile(maxima: np.ndarray, rate: float) -> float:

@@ -1,0 +1,93 @@
+"""How often strangers are accepted, on dlib's descriptor: in a search, and after little training.
+
+python benchmarks/thresholds.py FGNET.zip UTKFace.tar.gz
+"""
+
+import dataclasses
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+import age_datasets
+import ordcon_jax
+from age_datasets import Faces
+from age_datasets.descriptors import stored_descriptors
+from age_datasets.protocols import Protocol
+from ifp import FaceMatcher
+from ifp.settings import Settings
+from ordcon_jax.evaluation.data import Data
+from ordcon_jax.evaluation.fold import train
+from ordcon_jax.training.presets import make_config
+
+ENROLLED, OTHER_STRANGERS, FEW_PEOPLE, DRAWS = 200, 200, 15, 12
+COLUMNS = ("images", "ages", "people", "files", "genders", "ethnicities", "digests")
+
+
+def joined(*parts: tuple[Faces, np.ndarray]) -> Faces:
+    columns = {
+        name: np.concatenate([getattr(faces, name)[rows] for faces, rows in parts])
+        for name in COLUMNS
+    }
+    return Faces(**columns, dataset="folders")
+
+
+def searches(fgnet: Data, others: Faces, scratch: Path) -> None:
+    """Half of a fold's test people are enrolled with half of their photos, among single faces."""
+    faces, rng = fgnet.faces, np.random.default_rng(1)
+    answers: dict[str, list[list[bool]]] = {"OrdCon": [[], [], []], "IFP": [[], [], []]}
+    for fold, split in enumerate(Protocol(faces)):
+        train(fgnet, make_config(task="identity", backbone="dlib", fold=fold), scratch / str(fold))
+        learned = joined((faces, np.union1d(split.train, split.validation)))
+        models = ordcon_jax.load(scratch / str(fold)), FaceMatcher.fit(learned, Settings("dlib"))
+        people = rng.permutation(np.unique(faces.people[split.test]))[::2]
+        is_known = np.isin(faces.people[split.test], people)
+        enrolled, known = np.array_split(rng.permutation(split.test[is_known]), 2)
+        singles = rng.permutation(np.unique(others.digests, return_index=True)[1])
+        gallery = joined((faces, enrolled), (others, singles[: ENROLLED - len(people)]))
+        strangers = faces.images[split.test[~is_known]], others.images[singles[-OTHER_STRANGERS:]]
+        probes = (faces.images[known], *strangers)
+        for model, (found, *named) in zip(models, answers.values(), strict=True):
+            names = [one.person for one in model.identify(np.vstack(probes), gallery, aligned=True)]
+            own, *rest = np.split(np.array(names), np.cumsum([len(part) for part in probes])[:-1])
+            found += (own == faces.people[known]).tolist()
+            for flags, part in zip(named, rest, strict=True):
+                flags += [name is not None for name in part]
+    print("| Model | Known found | FG-NET strangers named | UTKFace strangers named |")
+    for name, rates in answers.items():
+        print(f"| {name} |", " | ".join(f"{np.mean(r):.1%} of {len(r):,}" for r in rates), "|")
+
+
+def few_people(faces: Faces, scratch: Path) -> None:
+    """Trains on a few people, and verifies all pairs of the others."""
+    descriptors, rates = stored_descriptors(faces), []
+    for draw in range(DRAWS):
+        people = np.random.default_rng(draw).permutation(np.unique(faces.people))[:FEW_PEOPLE]
+        own, source = np.isin(faces.people, people), scratch / f"{draw}.npz"
+        np.savez(
+            source, embeddings=descriptors[own], ages=faces.ages[own], people=faces.people[own]
+        )
+        config = make_config(task="identity", backbone="embeddings")
+        train(
+            Data.open(source), dataclasses.replace(config, protocol="all"), source.with_suffix("")
+        )
+        model = ordcon_jax.load(source.with_suffix(""))
+        features = model.embed(descriptors[~own])
+        first, second = np.triu_indices(len(features), 1)
+        accepted = (features @ features.T)[first, second] > model.threshold.score
+        same = faces.people[~own][first] == faces.people[~own][second]
+        rates.append((accepted[~same].mean(), accepted[same].mean()))
+    false, true = np.array(rates).T
+    print(
+        f"{FEW_PEOPLE} people, {DRAWS} draws: the 1% threshold accepts {false.min():.2%} to "
+        f"{false.max():.2%} of false pairs, {false.mean():.2%} on average, and "
+        f"{true.mean():.1%} of true ones"
+    )
+
+
+if __name__ == "__main__":
+    data = Data.open(sys.argv[1])
+    with tempfile.TemporaryDirectory() as folder:
+        few_people(data.faces, Path(folder))
+        searches(data, age_datasets.load(sys.argv[2]), Path(folder))

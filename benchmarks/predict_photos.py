@@ -1,5 +1,6 @@
 """`predict` on FG-NET's original photos, through dlib, beside `eval` on the annotated eyes; and
-the same photos rotated by EXIF, in CMYK and eight times larger.
+the same photos rotated by EXIF, in CMYK, eight times larger, turned without a tag, and at a
+tenth of their brightness.
 
 python benchmarks/predict_photos.py RUN FGNET.zip
 """
@@ -14,7 +15,7 @@ from PIL import Image
 
 import age_datasets
 import ordcon_jax
-from ordcon_jax.evaluation.scoring import read_scores
+from ordcon_jax.evaluation.results import read_result
 from ordcon_jax.training.run import Run
 
 _EXIF_ORIENTATION, _TURN_CLOCKWISE = 0x0112, 6
@@ -23,8 +24,12 @@ _EXIF_ORIENTATION, _TURN_CLOCKWISE = 0x0112, 6
 def save_forms(photo: Image.Image, folder: Path) -> dict[str, Path]:
     exif = Image.Exif()
     exif[_EXIF_ORIENTATION] = _TURN_CLOCKWISE
-    paths = {name: folder / f"{name}.jpg" for name in ("rotated by EXIF", "CMYK", "8 times larger")}
-    rotated, cmyk, large = paths.values()
+    names = ("rotated by EXIF", "CMYK", "8 times larger", "sideways", "upside down", "dark")
+    paths = {name: folder / f"{name}.jpg" for name in names}
+    rotated, cmyk, large, sideways, inverted, dark = paths.values()
+    photo.rotate(90, expand=True).save(sideways, quality=95)
+    photo.rotate(180).save(inverted, quality=95)
+    photo.point(lambda level: round(level / 10)).save(dark, quality=95)
     photo.rotate(90, expand=True).save(rotated, exif=exif, quality=95)
     photo.convert("CMYK").save(cmyk, quality=95)
     photo.resize((8 * photo.width, 8 * photo.height)).save(large, quality=95)
@@ -32,7 +37,7 @@ def save_forms(photo: Image.Image, folder: Path) -> dict[str, Path]:
 
 
 def main(run: str, archive: str, scratch: Path) -> None:
-    model, scores = ordcon_jax.load(run), read_scores(Run(run).scores_file)
+    model, scores = ordcon_jax.load(run), read_result(Run(run))[1]
     shutil.unpack_archive(archive, scratch)
     photos = [scratch / file for file in age_datasets.load(archive).files[scores["rows"]]]
 
@@ -55,7 +60,8 @@ def main(run: str, archive: str, scratch: Path) -> None:
     for name, move in zip(forms, np.transpose(moves), strict=True):
         print(
             f"{name}: median change {np.nanmedian(move):.2f} years, "
-            f"largest {np.nanmax(move):.2f}; {(move <= 2).sum()} of {len(move)} within 2"
+            f"largest {np.nanmax(move):.2f}; {(move <= 2).sum()} of {len(move)} within 2; "
+            f"{np.isnan(move).sum()} refused"
         )
 
 

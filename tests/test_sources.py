@@ -129,6 +129,7 @@ def test_unusable_sources_get_one_line(tmp_path, cli):
         "file,age,person\na/1.jpg,7.5,Zoë\na/2.jpg,30,Zoë\n",
         "\ufeffFile Name;Age;Person\r\na\\1.jpg;7,5;Zoë\r\n;;\r\na\\2.jpg;30,0;ZOË\r\n",
         "My photos\n\nperson\tfile\tage\nZoë \ta/1.jpg\t7.5 years\nZoe\u0308\ta/2.jpg\t30\u00a0\n",
+        "```csv\nfile,age,person\na/1.jpg,\uff17.\uff15,Zoë\na/2.jpg,30,Zoë\n```\n",
         'sep=,\n"file", "age", "person",\n"a/1.jpg", "7,5", "Zoë",\n'
         "file,age,person,\na/2.jpg,30,Zoë\n",
     ],

@@ -23,7 +23,7 @@ _SPELLINGS = {
 }
 _FIRST_EDITION_PERSON = "person personid identity subject subjectid idnum name"
 _NOT_A_PERSON = re.compile(
-    r"(age|birth|image|img|photo|face|box|bbox)?(group|band|range)(?<!^group)"
+    r"age(group|band|range|class|bin)"
     r"|(image|img|photo|face|box|bbox|crop)?"
     r"(width|height|size|score|quality|confidence|left|right|top|bottom|low|high|[xy]\d|format)"
     r"|(yaw|pitch|roll|pose|expression|emotion|glasses|year|weight|fold|error|licen[cs]e)"

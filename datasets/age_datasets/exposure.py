@@ -8,7 +8,7 @@ from age_datasets.errors import InputError
 # are. The others are given those sets' usual shadows or highlights.
 _MIDDLE, _USUAL_SHADOWS, _USUAL_HIGHLIGHTS = 128, 25, 210
 _FEWEST_LEVELS = 12
-_BURNT_OUT, _MOST_BURNT_OUT = 250, 0.4
+_BURNT_OUT, _MOST_BURNT_OUT = 250, 0.25
 
 
 def correction(face: np.ndarray, *, refuse: bool = False) -> list[int] | None:

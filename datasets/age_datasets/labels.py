@@ -40,7 +40,7 @@ def person_key(name: str) -> str:
     A spreadsheet turns 007 into 7, and a data frame turns 7 into 7.0. Numbers stay apart, so
     1-12 is not 11-2.
     """
-    text = re.sub(r"^(-?\d+)\.0+$", r"\1", unicodedata.normalize("NFKC", clean(name)).casefold())
+    text = re.sub(r"^(-?\d+)\.0+$", r"\1", _folded(name))
     sign = "-" if re.fullmatch(r"-\d+", text) else ""
     text = "".join(" " if unicodedata.category(mark)[0] in "PZ" else mark for mark in text)
     text = re.sub(r"(?<!\d)0+(?=\d)", "", " ".join(text.split()))
@@ -55,7 +55,7 @@ def unify_people(names: Iterable[str]) -> list[str]:
 
 def part_named(text: str) -> str | None:
     """One of "train", "val" and "test", however it is spelt."""
-    return _PARTS.get(re.sub(r"[\W_]|set$", "", text.casefold()))
+    return _PARTS.get(re.sub(r"[\W_]|set$", "", _folded(text)))
 
 
 def parts_in_name(name: str) -> set[str]:
@@ -70,7 +70,7 @@ def parts_in_name(name: str) -> set[str]:
 
 def age_in_cell(cell: str) -> float | None:
     """None where the cell is empty. Raises `ValueError` unless it holds one possible age."""
-    if (text := clean(cell).casefold()) in _NOT_GIVEN:
+    if (text := _folded(cell)) in _NOT_GIVEN:
         return None
     age = None
     if number := re.fullmatch(r"'?\+?(\d*[.,]?\d+(?:e[+-]?\d+)?)(?: y)?", text):
@@ -103,6 +103,10 @@ def _years(amounts: str) -> float | None:
     if len(found) == 1 and found[0][2] in ("m", "w"):  # months and weeks, or man and woman
         return None
     return sum(_decimal(number) / _PER_YEAR[(word or letter)[0]] for number, word, letter in found)
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", clean(text)).casefold()
 
 
 def _decimal(text: str) -> float:

@@ -41,7 +41,7 @@ class Table:
     def cells(self) -> Iterator[tuple[int, list[str]]]:
         width = len(self.titles)
         for line, written in _records(self.path, self.delimiter):
-            if line <= self.header_line or written == self.titles:
+            if line <= self.header_line or written == self.titles or written == ["```"]:
                 continue
             cells = [cell.strip() for cell in written]
             if "\n" in "".join(cells):

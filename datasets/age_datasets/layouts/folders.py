@@ -16,10 +16,10 @@ from age_datasets.text import clean
 FOLDER = "folder"  # as `person_column`: each photo's folder names its person
 
 _CONTAINER = re.compile(
-    r"(part|album|batch|chunk|dis[ck]|fold|folder|set|split|shard|train(ing)?|val(id(ation)?)?"
-    r"|test(ing)?|image|img|photo|picture|pic|face|crop(ped)?|aligned|raw|original|data(set)?"
-    r"|gallery|people|age|male|female|men|women|young|old|adult|child(ren)?|jpe?g|png"
-    r"|fgnet|morph|agedb|cacd|utkface|s)+(?<!^s)",
+    r"((part|album|batch|chunk|dis[ck]|fold|folder|set|split|shard|train(ing)?|val(id(ation)?)?"
+    r"|test(ing)?|image|img|photo|picture|pic|crop(ped)?|aligned|raw|original|data|gallery|age"
+    r"|male|female|men|women|young|old|adult|child(ren)?|jpe?g|png|fgnet|morph|agedb|cacd|utkface"
+    r")s?[\W\d_]*|(faces?|people)[\W_]*)+",
     re.IGNORECASE,
 )
 _FEWEST_PEOPLE_OF_A_SET = 5
@@ -27,8 +27,7 @@ _FEWEST_PEOPLE_OF_A_SET = 5
 
 def is_container(folder: str) -> bool:
     """Named like `images`, `train` or `part2`, and not like a person."""
-    name = re.sub(r"[\W\d_]", "", folder)
-    return bool(name and _CONTAINER.fullmatch(name))
+    return bool(_CONTAINER.fullmatch(folder))
 
 
 def folders_of(files: Sequence[str]) -> list[str]:

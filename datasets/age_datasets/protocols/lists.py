@@ -25,6 +25,8 @@ _FIRST_WORD = re.compile(r"\"([^\"]+)\"|([^\s,;|]+)")
 _PARTS = ("train", "val", "test")
 _POOL = "trainval"
 
+_Known = tuple[list[str], str, int | None]  # folders, name and row
+
 
 class FileIndex:
     """Finds a listed image, whatever its case and suffix, and whatever folders lie above it.
@@ -33,27 +35,27 @@ class FileIndex:
     """
 
     def __init__(self, faces: Faces) -> None:
-        self._by_stem = defaultdict(list)
+        # By stem and then by folder, since every person's folder may hold a 1.jpg.
+        self._by_stem: dict[str, dict[str, list[_Known]]] = defaultdict(lambda: defaultdict(list))
         rows: dict[str, int | None] = {skipped.file: None for skipped in faces.skipped}
         rows |= {file: row for row, file in enumerate(faces.files.tolist())}
         for file, row in rows.items():
-            *folders, name = _steps(file)
-            self._by_stem[_stem(name)].append((folders, name, row))
+            folders, name = _steps(file)
+            self._by_stem[_stem(name)][folders[0] if folders else ""].append((folders, name, row))
         # A public set's names are unique, and each copy of it has its own folders.
         self._folders_differ = faces.dataset in NAMINGS
 
     def find(self, listed: str) -> int | None:
-        *folders, name = _steps(listed)
+        folders, name = _steps(listed)
+        by_folder = self._by_stem.get(_stem(name), {})
+        places = (folders[0], "") if folders and not self._folders_differ else by_folder
         fits = defaultdict(list)
-        for own_folders, own_name, row in self._by_stem.get(_stem(name), ()):
-            shared = [
-                a.casefold() == b.casefold()
-                for a, b in zip(folders[::-1], own_folders[::-1], strict=False)
-            ]
-            if all(shared) or self._folders_differ:
-                is_whole = len(own_folders) <= len(folders)
+        for own_folders, own_name, row in (one for at in places for one in by_folder.get(at, ())):
+            shared = min(len(folders), len(own_folders))
+            agrees = folders[:shared] == own_folders[:shared]
+            if agrees or self._folders_differ:
                 same_name = (own_name == name, own_name.casefold() == name.casefold())
-                fits[all(shared), len(shared), is_whole, *same_name].append(row)
+                fits[agrees, shared, shared == len(own_folders), *same_name].append(row)
         best = fits[max(fits)] if fits else [None]
         if len(best) > 1:
             raise InputError(
@@ -67,10 +69,10 @@ class FileIndex:
         return np.array(sorted({row for row in rows if row is not None}), int), rows.count(None)
 
 
-def _steps(path: str) -> list[str]:
-    return [
-        step for step in clean(path).replace("\\", "/").split("/") if step not in ("", ".", "..")
-    ] or [""]
+def _steps(path: str) -> tuple[list[str], str]:
+    """The folders, from the innermost out and without their case, and the name."""
+    *folders, name = clean(path).replace("\\", "/").split("/")
+    return [folder.casefold() for folder in folders[::-1] if folder not in ("", ".", "..")], name
 
 
 def _stem(name: str) -> str:

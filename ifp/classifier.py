@@ -7,54 +7,16 @@ from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.metrics import roc_auc_score
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from age_datasets.errors import require
 from ifp import storage
-from ifp.distances import Metric, RegionDistances
+from ifp.distances import Metric
 from ifp.ensemble import Ensemble, trainable
+from ifp.geometry import metric_of_integers, resolve, some_people
 from ifp.pairing import Galleries, Statistics, nearest_neighbour_scores, sample_keys
 from ifp.selection import fit_ensemble
-
-_MOST_TRIAL_SAMPLES, _MOST_TRIALS_EACH = 600, 12
-_NEGLIGIBLE_ERROR = 0.002
-
-
-def resolve(features: np.ndarray, regions: int | str, metric: str) -> tuple[int, Metric]:
-    """Byte codes get the paper's ten regions and Hamming distance; the rest are embeddings."""
-    is_bytes = features.dtype in (np.uint8, bool)
-    if metric == "auto":
-        metric = "hamming" if is_bytes else "euclidean"
-    if regions == "auto":
-        is_codes = is_bytes or (features.dtype.kind in "iu" and metric == "hamming")
-        regions = 10 if is_codes and features.shape[1] % 10 == 0 else 1
-    return int(regions), metric  # type: ignore[return-value]
-
-
-def _some_people(owners: np.ndarray) -> np.ndarray:
-    """A few rows each of people who have several, up to a number that is quick to pair."""
-    rows, sizes = np.argsort(owners, kind="stable"), np.bincount(owners)
-    turn = np.arange(len(rows)) - (sizes.cumsum() - sizes)[owners[rows]]
-    return rows[(sizes[owners[rows]] > 1) & (turn < _MOST_TRIALS_EACH)][:_MOST_TRIAL_SAMPLES]
-
-
-def _metric_of_integers(features: np.ndarray, owners: np.ndarray) -> Metric:
-    """Integers may be codes or quantities. Their type suggests which, and the data may overrule it:
-    by how often two samples of one person are nearer than two of different people."""
-    usual, rows = resolve(features, 1, "auto")[1], _some_people(owners)
-    other: Metric = "euclidean" if usual == "hamming" else "hamming"
-    pairs = np.triu_indices(len(rows), 1)
-    differ = owners[rows[pairs[0]]] != owners[rows[pairs[1]]]
-    if differ.all() or not differ.any():
-        return usual
-
-    def errors(metric: Metric) -> float:
-        distances = RegionDistances(features[rows], 1, metric)(features[rows])[0]
-        return 1 - roc_auc_score(differ, distances[pairs])
-
-    return other if 2 * errors(other) + _NEGLIGIBLE_ERROR < errors(usual) else usual
 
 
 class IFPClassifier(ClassifierMixin, BaseEstimator):
@@ -113,7 +75,7 @@ class IFPClassifier(ClassifierMixin, BaseEstimator):
         check_classification_targets(people)
         owners, metric = np.unique(people, return_inverse=True)[1], self.metric
         if metric == "auto" and features.dtype.kind in "iu":
-            metric = _metric_of_integers(features, owners)
+            metric = metric_of_integers(features, owners)
         self.regions_, self.metric_ = resolve(features, self.regions, metric)
         self.ensemble_: Ensemble | None = None
         self._set_gallery(features.copy(), people.copy())
@@ -205,7 +167,7 @@ class IFPClassifier(ClassifierMixin, BaseEstimator):
         """The paper's statistic is 0 for any one photo, so those get SVMs on the plain distance."""
         self._for_sole_photos: Ensemble | None = None
         if self.ensemble_ and self.ensemble_.statistics == "paper" and 1 in self._galleries.sizes:
-            rows = _some_people(np.searchsorted(self.classes_, self.people_))
+            rows = some_people(np.searchsorted(self.classes_, self.people_))
             features, keys = self.features_[rows], sample_keys(self.features_[rows])
             owners = np.unique(self.people_[rows], return_inverse=True)[1]
             table = Galleries(features, owners, keys, self.regions_, self.metric_).pair(

@@ -24,6 +24,7 @@ from age_datasets.thresholds import (
     Threshold,
     calibrate,
     calibration_folds,
+    informative_pairs,
     require_measurable,
 )
 from ifp import storage
@@ -83,7 +84,7 @@ class FaceMatcher:
                 Impostors.among(svms.margins(table[probes]), owners[probes], everybody)
             )
         rate = settings.false_accept_rate
-        require_measurable(rate, sum(len(part.scores) for part in by_photo) // 2)
+        require_measurable(rate, informative_pairs(owners[photos]) if by_photo else 0)
         photo, person = (
             calibrate(Impostors.joined(parts), rate) for parts in (by_photo, by_person)
         )

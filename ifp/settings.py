@@ -7,9 +7,9 @@ import numpy as np
 
 from age_datasets import Faces, InputError
 from age_datasets.descriptors import stored_descriptors
-from ifp.classifier import resolve
 from ifp.distances import Metric
 from ifp.features import DlibDescriptor, FaceLBP, RawPixels, RegionLBP
+from ifp.geometry import resolve
 from ifp.pairing import Statistics
 
 EXTRACTORS = {

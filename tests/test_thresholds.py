@@ -73,4 +73,5 @@ def test_few_people_give_a_strict_threshold(cli, tmp_path):
 def test_a_rate_that_cannot_be_measured_is_refused(cli, tmp_path):
     command = train(tmp_path, 15, 0, *UNTRAINED)
     assert "needs 100,000 pairs" in cli.error(*command, "--false-accept-rate", 0.00001)
+    assert "needs 2,000 pairs" in cli.error(*command, "--false-accept-rate", 0.0005)
     assert cli.json(*command)

@@ -21,9 +21,8 @@ _LARGEST_SIDE = 2560
 _GROUP_SIDE, _MOST_GROUP_ZOOM = 4096, 2
 _CONVINCING_SCORE = 0.15  # a weaker find is often no face, so the search goes on for a better one
 _CLEAR_SCORE = 0.3  # needed of a find in a search that is not expected to give one
-_UPRIGHT_SCORE = 1.0  # a face that is upside down can score up to this
+_UPRIGHT_SCORE = 0.7  # an upside-down face seldom scores more
 _TURNED_LEAD = 0.25
-_QUICK_ATTEMPTS, _LEVEL_ATTEMPTS = 2, 5
 
 # A detector keeps its work in itself, so each serves one thread at a time.
 _idle_detectors: queue.SimpleQueue[Any] = queue.SimpleQueue()
@@ -87,7 +86,7 @@ def find_faces(
     """The dominant face and, with `every_face`, the others after it."""
     attempts = list(_attempts(max(photo.size)))
     search = _best(photo, attempts, _CONVINCING_SCORE)
-    if may_turn and search.score < _UPRIGHT_SCORE:
+    if may_turn and (search.score < _UPRIGHT_SCORE or search.attempt not in attempts[:2]):
         search = _right_way_up(photo, attempts, search)
     if not search.found:
         raise InputError("no face found")
@@ -105,18 +104,16 @@ def find_faces(
 
 def _right_way_up(photo: Image.Image, attempts: list[_Attempt], upright: _Search) -> _Search:
     """The upright search, unless one of the photo turned by a right angle is clearly better."""
-    level = attempts[:_LEVEL_ATTEMPTS]
-    later = attempts[attempts.index(upright.attempt) + 1 : _LEVEL_ATTEMPTS] if upright.found else []
-    evidence = max(upright.score, _best(photo, later, _UPRIGHT_SCORE).score if later else -np.inf)
-    if evidence >= _UPRIGHT_SCORE:
-        return upright
-    is_level = bool(upright.found) and upright.attempt in level
-    tried = level[:_QUICK_ATTEMPTS] if is_level else [a for a in attempts if not a.degrees]
-    turns = [attempt._replace(turns=turns) for attempt in tried for turns in (1, 3, 2)]
-    turned = _best(photo, turns, evidence + 1 if is_level else _UPRIGHT_SCORE)
-    if is_level and turned.score > evidence - _TURNED_LEAD:  # too close for a quick look to decide
-        rest = [attempt._replace(turns=turned.attempt.turns) for attempt in level[_QUICK_ATTEMPTS:]]
-        turned = max(turned, _best(photo, rest, evidence + 1), key=lambda search: search.score)
+    level = [attempt for attempt in attempts if not attempt.degrees]
+    evidence, tried = upright.score, level
+    if upright.attempt in level and upright.found:  # most such photos are upright: be quick
+        tried = [_Attempt(0.6 * level[0].scale, padding=0.25), level[0]]
+        second_look = _search(photo, tried[0])
+        evidence = max(evidence, second_look.score)
+        if second_look.score >= _UPRIGHT_SCORE:
+            return upright
+    turns = [attempt._replace(turns=turns) for attempt in tried for turns in (2, 1, 3)]
+    turned = _best(photo, turns, max(evidence, 0) + 1)
     return turned if turned.score > max(evidence + _TURNED_LEAD, _CLEAR_SCORE) else upright
 
 

@@ -8,6 +8,7 @@ from age_datasets.errors import InputError
 # are. The others are given those sets' usual shadows or highlights.
 _MIDDLE, _USUAL_SHADOWS, _USUAL_HIGHLIGHTS = 128, 25, 210
 _FEWEST_LEVELS = 12
+_SAMPLED_SIDE = 64
 _BURNT_OUT, _MOST_BURNT_OUT = 250, 0.25
 
 
@@ -16,7 +17,9 @@ def correction(face: np.ndarray, *, refuse: bool = False) -> list[int] | None:
 
     With `refuse`, a face that no table can save raises `InputError`.
     """
-    darkest, brightest = np.minimum.reduce(face.T), np.maximum.reduce(face.T)
+    step = max(1, len(face) // _SAMPLED_SIDE)
+    channels = np.ascontiguousarray(face[::step, ::step].T)
+    darkest, brightest = channels.min(0), channels.max(0)
     shadows, highlights = np.quantile(darkest, 0.01), np.quantile(brightest, 0.99)
     if refuse and np.mean(darkest >= _BURNT_OUT) > _MOST_BURNT_OUT:
         raise InputError("the face is overexposed")

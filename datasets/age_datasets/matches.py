@@ -15,8 +15,9 @@ from age_datasets.layouts.named import LOOSE_NAMING
 from age_datasets.options import DataOptions, Framing
 from age_datasets.probes import Photo, Probe, probes_by_photo, require_crops
 from age_datasets.progress import say
+from age_datasets.search_threshold import SearchThreshold
 from age_datasets.store import open_prepared, prepare
-from age_datasets.thresholds import SearchThreshold, Threshold
+from age_datasets.thresholds import Threshold
 
 Gallery = Faces | str | os.PathLike[str]
 

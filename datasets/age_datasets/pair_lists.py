@@ -11,7 +11,7 @@ from age_datasets.errors import InputError
 from age_datasets.faces import Faces
 from age_datasets.files import local_path
 from age_datasets.layouts.named import stem
-from age_datasets.protocols.lists import SUFFIX, FileIndex
+from age_datasets.protocols.file_index import SUFFIX, FileIndex
 from age_datasets.text import read_lines
 
 CACD_VS = "cacd-vs"

@@ -4,6 +4,7 @@ import contextlib
 import datetime
 import functools
 import sys
+import threading
 import time
 from collections.abc import Iterable, Iterator
 from typing import Any, Protocol, TypeVar
@@ -27,7 +28,8 @@ def progress_bar(title: str, total: int, done: int = 0, shown: bool = True) -> I
     if not shown:
         yield lambda steps=1, note="": None
         return
-    if not sys.stderr.isatty():
+    # Bars share one console, on which threads would end each other's.
+    if not sys.stderr.isatty() or threading.current_thread() is not threading.main_thread():
         yield _LogLines(title, total, done)
         return
     from rich import progress

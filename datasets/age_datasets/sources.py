@@ -17,7 +17,7 @@ from age_datasets.tables import TABLE_SUFFIXES
 
 _ONLY_READ_THE_STORE = (
     *("age_metrics", "embeddings", "lineage", "matches", "pair_lists", "probes", "recognition"),
-    *("summary", "thresholds"),
+    *("search_threshold", "summary", "thresholds"),
 )
 
 

@@ -15,7 +15,7 @@ from age_datasets.errors import Damaged, parsing, require
 from age_datasets.labels import ages_in_name
 from age_datasets.layouts.folders import folders_of
 from age_datasets.progress import say, track
-from age_datasets.protocols.lists import FileIndex
+from age_datasets.protocols.file_index import FileIndex
 from age_datasets.records import cached_array
 from ordcon_jax.inference.model import backbone_inputs
 from ordcon_jax.losses import index_labels

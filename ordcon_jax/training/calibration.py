@@ -9,6 +9,7 @@ from age_datasets.thresholds import (
     Threshold,
     calibrate,
     calibration_folds,
+    informative_pairs,
 )
 from ordcon_jax.models.network import Variables
 from ordcon_jax.training.identity_task import IdentityTask
@@ -27,17 +28,17 @@ class Calibration:
         self.task, self.rate = task, task.config.false_accept_rate
         people, train = task.data.people, task.data.train
         is_enough = len(np.unique(people[task.judged])) >= ENOUGH_PEOPLE
-        if is_enough and self.rate * _impostor_pairs(people[task.judged]) >= 1:
+        if is_enough and self.rate * informative_pairs(people[task.judged]) >= 1:
             self.folds = []
         else:
             self.folds = calibration_folds(people[train], task.config.seed)
 
     @property
     def pairs(self) -> int:
-        """How many distinct pairs the threshold will rest on."""
+        """How many pairs the threshold will rest on."""
         people = self.task.data.people
-        own = _impostor_pairs(people[self.task.judged])
-        return own + sum(_impostor_pairs(people[self._scored(held)]) - own for held in self.folds)
+        own = informative_pairs(people[self.task.judged])
+        return own + sum(informative_pairs(people[self._scored(held)]) - own for held in self.folds)
 
     def threshold(self, variables: Variables, run: Run) -> Threshold:
         task = self.task
@@ -59,8 +60,3 @@ class Calibration:
 
     def _scored(self, held: np.ndarray) -> np.ndarray:
         return np.concatenate([self.task.judged, self.task.data.train[held][:_MOST_FOLD_IMAGES]])
-
-
-def _impostor_pairs(people: np.ndarray) -> int:
-    sizes = np.unique(people, return_counts=True)[1]
-    return int(sizes.sum() ** 2 - np.square(sizes).sum()) // 2

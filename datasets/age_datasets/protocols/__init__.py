@@ -11,8 +11,8 @@ from age_datasets.files import local_path
 from age_datasets.labels import part_named
 from age_datasets.options import ProtocolName
 from age_datasets.protocols import morph
+from age_datasets.protocols.file_index import FileIndex
 from age_datasets.protocols.lists import (
-    FileIndex,
     listed_splits,
     missing_note,
     own_split,

@@ -21,7 +21,7 @@ _LARGEST_SIDE = 2560
 _GROUP_SIDE, _MOST_GROUP_ZOOM = 4096, 2
 _CONVINCING_SCORE = 0.15  # a weaker find is often no face, so the search goes on for a better one
 _CLEAR_SCORE = 0.3  # needed of a find in a search that is not expected to give one
-_UPRIGHT_SCORE = 0.7  # an upside-down face seldom scores more
+_NOT_SIDEWAYS, _NOT_UPSIDE_DOWN = 0.7, 1.0  # a face that lies so seldom scores more
 _TURNED_LEAD = 0.25
 
 # A detector keeps its work in itself, so each serves one thread at a time.
@@ -86,7 +86,7 @@ def find_faces(
     """The dominant face and, with `every_face`, the others after it."""
     attempts = list(_attempts(max(photo.size)))
     search = _best(photo, attempts, _CONVINCING_SCORE)
-    if may_turn and (search.score < _UPRIGHT_SCORE or search.attempt not in attempts[:2]):
+    if may_turn and search.score < _NOT_UPSIDE_DOWN:
         search = _right_way_up(photo, attempts, search)
     if not search.found:
         raise InputError("no face found")
@@ -104,15 +104,17 @@ def find_faces(
 
 def _right_way_up(photo: Image.Image, attempts: list[_Attempt], upright: _Search) -> _Search:
     """The upright search, unless one of the photo turned by a right angle is clearly better."""
-    level = [attempt for attempt in attempts if not attempt.degrees]
-    evidence, tried = upright.score, level
-    if upright.attempt in level and upright.found:  # most such photos are upright: be quick
-        tried = [_Attempt(0.6 * level[0].scale, padding=0.25), level[0]]
-        second_look = _search(photo, tried[0])
-        evidence = max(evidence, second_look.score)
-        if second_look.score >= _UPRIGHT_SCORE:
-            return upright
+    first, evidence = attempts[0], upright.score
+    tried = [attempt for attempt in attempts if not attempt.degrees]
+    if upright.attempt in tried and upright.found:  # most such photos are upright: be quick
+        tried = [first._replace(scale=0.6 * first.scale, padding=0.25), first]
+        evidence = max(evidence, _search(photo, tried[0]).score)
+    if evidence >= _NOT_UPSIDE_DOWN:
+        return upright
+    if evidence < _CLEAR_SCORE:
+        tried += [first._replace(padding=0.25, degrees=degrees) for degrees in (15, -15)]
     turns = [attempt._replace(turns=turns) for attempt in tried for turns in (2, 1, 3)]
+    turns = turns[:1] if evidence >= _NOT_SIDEWAYS else turns
     turned = _best(photo, turns, max(evidence, 0) + 1)
     return turned if turned.score > max(evidence + _TURNED_LEAD, _CLEAR_SCORE) else upright
 

@@ -22,7 +22,7 @@ _GROUP_SIDE, _MOST_GROUP_ZOOM = 4096, 2
 _CONVINCING_SCORE = 0.15  # a weaker find is often no face, so the search goes on for a better one
 _CLEAR_SCORE = 0.3  # needed of a find in a search that is not expected to give one
 _NOT_SIDEWAYS, _NOT_UPSIDE_DOWN = 0.7, 1.0  # a face that lies so seldom scores more
-_TURNED_LEAD = 0.25
+_TURNED_LEAD = 0.35
 
 # A detector keeps its work in itself, so each serves one thread at a time.
 _idle_detectors: queue.SimpleQueue[Any] = queue.SimpleQueue()
@@ -105,14 +105,14 @@ def find_faces(
 def _right_way_up(photo: Image.Image, attempts: list[_Attempt], upright: _Search) -> _Search:
     """The upright search, unless one of the photo turned by a right angle is clearly better."""
     first, evidence = attempts[0], upright.score
-    tried = [attempt for attempt in attempts if not attempt.degrees]
-    if upright.attempt in tried and upright.found:  # most such photos are upright: be quick
-        tried = [first._replace(scale=0.6 * first.scale, padding=0.25), first]
-        evidence = max(evidence, _search(photo, tried[0]).score)
+    quick = first._replace(scale=0.6 * first.scale, padding=0.25)
+    if upright.found and evidence < _NOT_SIDEWAYS:  # most such photos are upright after all
+        evidence = max(evidence, _search(photo, quick).score)
     if evidence >= _NOT_UPSIDE_DOWN:
         return upright
+    tried = [quick, first] if upright.found else [one for one in attempts if not one.degrees]
     if evidence < _CLEAR_SCORE:
-        tried += [first._replace(padding=0.25, degrees=degrees) for degrees in (15, -15)]
+        tried += [quick._replace(degrees=degrees) for degrees in (15, -15)]
     turns = [attempt._replace(turns=turns) for attempt in tried for turns in (2, 1, 3)]
     turns = turns[:1] if evidence >= _NOT_SIDEWAYS else turns
     turned = _best(photo, turns, max(evidence, 0) + 1)

@@ -45,10 +45,8 @@ class SearchThreshold:
             return
         self._floor = pair.for_rate(rate * np.interp(people, *_FLOOR_RATES[saturating]))
         scored = np.isfinite(own).any(-1)
-        own, owners = (
-            self._stretched(own[scored]),
-            np.unique(owners[scored], return_inverse=True)[1],
-        )
+        own = self._stretched(own[scored])
+        owners = np.unique(owners[scored], return_inverse=True)[1]
         by_person = np.full((owners.max() + 1, people), -np.inf, np.float32)
         np.maximum.at(by_person, owners, own)
         self._cohorts = _cohort(by_person.T)

@@ -71,12 +71,11 @@ def train_split(data: Data, split: Split, config: Config, run: Run) -> dict[str,
             require_measurable(config.false_accept_rate, calibration.pairs)
         outcome = run_stages(task.stages(), task.initialise, run, config)
 
+        own = Lineage.of(faces, split.train, split.validation)
         model = dataclasses.replace(
             task.finish(outcome.variables, faces.framing),
             threshold=calibration.threshold(outcome.variables, run) if calibration else None,
-            lineage=Lineage.of(faces, split.train, split.validation)
-            | parent.lineage
-            | views.lineage,
+            lineage=own | parent.lineage | views.lineage,
         )
         scores, measured = score_split(model, faces, split)
         measured |= {"protocol": config.protocol, "fold": config.fold}

@@ -121,11 +121,8 @@ def _read_run(name: str, run: Run, source: str | None) -> Subject:
     if faces is not None:
         result = with_image_note(result, faces)
         with parsing(run.scores_file):
-            require(
-                np.array_equal(
-                    faces.ages[scores["rows"]], scores.get("truth", faces.ages[scores["rows"]])
-                )
-            )
+            ages = faces.ages[scores["rows"]]
+            require(np.array_equal(ages, scores.get("truth", ages)))
     title = f"{config['objective']} on {config['backbone']}. {heading(result)}."
     return Subject(
         name, result["task"], [title, *caveats(result), *missing], result, scores, folds, faces

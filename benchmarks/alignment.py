@@ -15,9 +15,9 @@ import numpy as np
 
 import age_datasets
 from age_datasets import DataOptions, InputError
-from age_datasets.detection import find_faces
-from age_datasets.layouts import Entry, list_source
-from age_datasets.photos import read_photo
+from age_datasets.photos.decoding import read_photo
+from age_datasets.photos.detection import find_faces
+from age_datasets.sources.layouts import Entry, list_source
 
 
 def eye_error(entry: Entry, landmarks: str) -> float:

@@ -16,7 +16,7 @@ from PIL import Image
 import age_datasets
 import ordcon_jax
 from ordcon_jax.evaluation.results import read_result
-from ordcon_jax.training.run import Run
+from ordcon_jax.training.engine.run import Run
 
 _EXIF_ORIENTATION, _TURN_CLOCKWISE = 0x0112, 6
 

@@ -17,9 +17,9 @@ from torch import nn
 from loss_speed import compiled, in_jax
 from ordcon_jax import losses
 from ordcon_jax.models import convolution, pooling
-from ordcon_jax.models.resnet import LAYOUTS, BlockPlan, Layer, block_plans, stem_plan
 from ordcon_jax.training.config import Config
 from ordcon_jax.training.presets import make_config
+from ordcon_jax.trunks.resnet import LAYOUTS, BlockPlan, Layer, block_plans, stem_plan
 from steps import our_step
 from timing import race
 
@@ -73,8 +73,8 @@ def torch_step(
 
 def with_stock_gradients(config: Config) -> Callable[[], float]:
     with (
-        mock.patch("ordcon_jax.models.resnet.convolve", convolution.xla_convolve),
-        mock.patch("ordcon_jax.models.resnet.max_pool", pooling.xla_max_pool),
+        mock.patch("ordcon_jax.trunks.resnet.convolve", convolution.xla_convolve),
+        mock.patch("ordcon_jax.trunks.resnet.max_pool", pooling.xla_max_pool),
     ):
         step = our_step(config)
         step()

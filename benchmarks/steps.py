@@ -5,10 +5,10 @@ from collections.abc import Callable
 import jax
 import numpy as np
 
-from ordcon_jax.training.age_task import AgeTask
 from ordcon_jax.training.config import Config
-from ordcon_jax.training.data import TrainingData
-from ordcon_jax.training.steps import keep_freed_memory, make_step, replicate
+from ordcon_jax.training.engine.steps import keep_freed_memory, make_step, replicate
+from ordcon_jax.training.examples import TrainingData
+from ordcon_jax.training.tasks.ordered import AgeTask
 
 
 def our_step(config: Config) -> Callable[[], float]:

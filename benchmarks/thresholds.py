@@ -13,7 +13,7 @@ import numpy as np
 import age_datasets
 import ordcon_jax
 from age_datasets import Faces
-from age_datasets.descriptors import stored_descriptors
+from age_datasets.photos.descriptors import stored_descriptors
 from age_datasets.protocols import Protocol
 from ifp import FaceMatcher
 from ifp.settings import Settings

@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 from scipy.stats import rankdata
 
 from age_datasets import InputError
-from age_datasets.recognition import unit_rows
+from age_datasets.metrics.recognition import unit_rows
 
 Metric = Literal["hamming", "cosine", "euclidean", "spearman"]
 

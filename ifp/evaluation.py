@@ -7,9 +7,9 @@ import joblib
 import numpy as np
 
 from age_datasets import Faces, InputError
+from age_datasets.metrics.recognition import cmc, hits, rank_accuracy, standings, verification
 from age_datasets.progress import track
 from age_datasets.protocols import Protocol, Split
-from age_datasets.recognition import cmc, hits, rank_accuracy, standings, verification
 from ifp.distances import Metric
 from ifp.ensemble import Ensemble
 from ifp.pairing import Galleries, nearest_neighbour_scores

@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 
 from age_datasets import Framing, InputError
-from age_datasets.descriptors import describe
+from age_datasets.photos.descriptors import describe
 from ifp.regions import REGIONS, Region
 
 _LBP_POINTS = 8

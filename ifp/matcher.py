@@ -8,7 +8,7 @@ import numpy as np
 
 from age_datasets import Faces, Framing, InputError
 from age_datasets.errors import require
-from age_datasets.matches import (
+from age_datasets.matching.matches import (
     Gallery,
     Identification,
     Verification,
@@ -17,9 +17,7 @@ from age_datasets.matches import (
     open_gallery,
     search_threshold,
 )
-from age_datasets.probes import Photo, Photos, find_probes
-from age_datasets.records import checked
-from age_datasets.thresholds import (
+from age_datasets.matching.thresholds import (
     Impostors,
     Threshold,
     calibrate,
@@ -27,6 +25,8 @@ from age_datasets.thresholds import (
     informative_pairs,
     require_measurable,
 )
+from age_datasets.photos.probes import Photo, Photos, find_probes
+from age_datasets.storage.records import checked
 from ifp import storage
 from ifp.ensemble import Ensemble
 from ifp.evaluation import fit_on, owners_of, pair_table

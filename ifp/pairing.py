@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from age_datasets.recognition import row_blocks
+from age_datasets.metrics.recognition import row_blocks
 from ifp.distances import Metric, RegionDistances
 
 Statistics = Literal["paper", "min", "min-mean", "min-mean-std"]

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 
 from age_datasets import InputError
-from age_datasets.recognition import standings
+from age_datasets.metrics.recognition import standings
 from ifp.ensemble import Ensemble, trainable
 
 # The first of each is taken where the people are too few to validate.

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from age_datasets import Faces, InputError
-from age_datasets.descriptors import stored_descriptors
+from age_datasets.photos.descriptors import stored_descriptors
 from ifp.distances import Metric
 from ifp.features import DlibDescriptor, FaceLBP, RawPixels, RegionLBP
 from ifp.geometry import resolve

@@ -10,8 +10,8 @@ import numpy as np
 
 from age_datasets import InputError
 from age_datasets.errors import parsing, require
-from age_datasets.files import as_path
-from age_datasets.records import check_version, parse_npz, write_npz
+from age_datasets.storage.files import as_path
+from age_datasets.storage.records import check_version, parse_npz, write_npz
 
 IFP_FORMAT = 1
 

@@ -27,7 +27,7 @@ jaxtyping.install_import_hook("ordcon_jax.losses.reference", "beartype.beartype"
 
 import buckets
 from age_datasets.drawing import write_drawn_set
-from ordcon_jax.training.age_task import AgeTask
+from ordcon_jax.training.tasks.ordered import AgeTask
 from support import Cli, write_embeddings
 
 

@@ -9,10 +9,11 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
-from age_datasets import Framing, InputError, dlib_models, photos
-from age_datasets.cropping import crop_by_eyes, eye_positions
-from age_datasets.detection import find_faces
+from age_datasets import Framing, InputError
 from age_datasets.drawing import draw_face
+from age_datasets.photos import decoding, dlib_models
+from age_datasets.photos.cropping import crop_by_eyes, eye_positions
+from age_datasets.photos.detection import find_faces
 
 
 @pytest.mark.parametrize(
@@ -55,11 +56,11 @@ def test_the_dominant_face_comes_first():
 def test_unusual_pixel_formats(tmp_path, monkeypatch):
     Image.fromarray(np.full((4, 4), 0x8000, np.uint16)).save(tmp_path / "deep.png")
     Image.new("RGBA", (4, 4), (0, 0, 0, 0)).save(tmp_path / "clear.png")
-    assert photos.read_photo(tmp_path / "deep.png").getpixel((0, 0)) == (128, 128, 128)
-    assert photos.read_photo(tmp_path / "clear.png").getpixel((0, 0)) == (255, 255, 255)
-    monkeypatch.setattr(photos, "MAX_PIXELS", 15)
+    assert decoding.read_photo(tmp_path / "deep.png").getpixel((0, 0)) == (128, 128, 128)
+    assert decoding.read_photo(tmp_path / "clear.png").getpixel((0, 0)) == (255, 255, 255)
+    monkeypatch.setattr(decoding, "MAX_PIXELS", 15)
     with pytest.raises(InputError, match="megapixels"):
-        photos.read_photo(tmp_path / "deep.png")
+        decoding.read_photo(tmp_path / "deep.png")
 
 
 def test_models_are_downloaded_and_checked(tmp_path, monkeypatch):

@@ -13,12 +13,12 @@ import pytest
 import age_datasets
 import ordcon_jax
 from age_datasets import InputError
-from age_datasets.descriptors import stored_descriptors
+from age_datasets.photos.descriptors import stored_descriptors
 from ifp import FaceMatcher, IFPClassifier
 from ordcon_jax.cli import main
 from ordcon_jax.report.subjects import read_subjects
 from ordcon_jax.synthesis.ageing import Ager
-from ordcon_jax.training.run import Run
+from ordcon_jax.training.engine.run import Run
 from support import SMOKE, UNALIGNED, UNTRAINED, contents, save_face, save_noise
 
 

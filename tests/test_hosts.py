@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from age_datasets.files import as_path
+from age_datasets.storage.files import as_path
 from support import assert_trees_close, finish, start, weights
 
 OPTIONS = ("--preset", "smoke", "--optimizer", "lars", "--learning-rate", 2, "--log-every", 1)

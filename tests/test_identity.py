@@ -10,9 +10,9 @@ import ordcon_jax
 from age_datasets.drawing import write_drawn_set
 from age_datasets.protocols import Protocol
 from ordcon_jax.synthesis.views import folder_views, real_views
-from ordcon_jax.training.data import TrainingData
-from ordcon_jax.training.identity_task import IdentityTask
+from ordcon_jax.training.examples import TrainingData
 from ordcon_jax.training.presets import make_config
+from ordcon_jax.training.tasks.identity import IdentityTask
 from support import assert_trees_close, save_face, weights, write_embeddings
 
 IDENTITY = ("--task", "identity", "--preset", "smoke")

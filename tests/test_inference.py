@@ -20,8 +20,8 @@ from age_datasets.drawing import draw_face
 from ifp import FaceMatcher, IFPClassifier
 from ordcon_jax.inference import export as exporting
 from ordcon_jax.inference.intervals import calibrate_intervals
-from ordcon_jax.models.network import Architecture, Encoder
-from ordcon_jax.models.readout import Readout
+from ordcon_jax.models.encoder import Architecture, Encoder
+from ordcon_jax.models.heads import Readout
 from support import save_face
 
 

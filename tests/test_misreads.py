@@ -16,9 +16,9 @@ from PIL import Image
 
 import age_datasets
 from age_datasets import DataOptions, InputError
-from age_datasets.layouts import list_source
-from age_datasets.matches import open_gallery
+from age_datasets.matching.matches import open_gallery
 from age_datasets.protocols import Protocol
+from age_datasets.sources.layouts import list_source
 from ordcon_jax.synthesis.views import folder_views
 from ordcon_jax.training.presets import make_config
 from support import UNALIGNED, edit_npz, labelled, save_noise, write_table

@@ -8,12 +8,12 @@ import pytest
 
 from age_datasets import InputError
 from ordcon_jax.models import convolution, pooling
-from ordcon_jax.models.normalisation import BatchNorm
-from ordcon_jax.models.pixels import resampling_matrix
 from ordcon_jax.models.pretrained import imagenet_variables
-from ordcon_jax.models.resnet import LAYOUTS, ResNet
 from ordcon_jax.training.augmentation import augment
 from ordcon_jax.training.config import Config
+from ordcon_jax.trunks.layers.normalisation import BatchNorm
+from ordcon_jax.trunks.pixels import resampling_matrix
+from ordcon_jax.trunks.resnet import LAYOUTS, ResNet
 from support import assert_trees_close
 
 RNG = np.random.default_rng(0)

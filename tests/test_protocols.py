@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from age_datasets import DataOptions, InputError
-from age_datasets.layouts import list_source
 from age_datasets.protocols import Protocol, Split
+from age_datasets.sources.layouts import list_source
 from support import labelled
 
 PEOPLE = np.repeat([f"{person:03}" for person in range(1, 83)], 3)

@@ -3,10 +3,11 @@ import itertools
 import numpy as np
 import pytest
 
-from age_datasets import InputError, recognition
-from age_datasets.pair_lists import Pairs, fold_accuracies, read_pairs
-from age_datasets.recognition import Search, rank_accuracy, standings, unit_rows
-from age_datasets.thresholds import accept_threshold
+from age_datasets import InputError
+from age_datasets.matching.thresholds import accept_threshold
+from age_datasets.metrics import recognition
+from age_datasets.metrics.recognition import Search, rank_accuracy, standings, unit_rows
+from age_datasets.protocols.pair_lists import Pairs, fold_accuracies, read_pairs
 from support import labelled
 
 RNG = np.random.default_rng(0)

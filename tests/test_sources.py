@@ -10,8 +10,8 @@ from PIL import Image
 
 import age_datasets
 from age_datasets import DataOptions, InputError
-from age_datasets.layouts import Entry, list_source
-from age_datasets.layouts.named import parse_name, recognise_names
+from age_datasets.sources.layouts import Entry, list_source
+from age_datasets.sources.layouts.named import parse_name, recognise_names
 from support import save_face
 
 REPLICAS = {

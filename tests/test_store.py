@@ -78,7 +78,7 @@ def test_builders_are_ordinary_tfds_data_sets(drawn, tmp_path):
             "jax tensorflow gcsfs",
         ),
         ("from ordcon_jax import losses", "flax tensorflow_datasets dlib age_datasets"),
-        ("import ordcon_jax.training.age_task", "tensorflow_datasets dlib"),
+        ("import ordcon_jax.training.tasks.ordered", "tensorflow_datasets dlib"),
         ("import ordcon_jax.cli.train", "jax sklearn"),
     ],
 )

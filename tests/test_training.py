@@ -14,12 +14,12 @@ import pytest
 import age_datasets
 import ordcon_jax
 from age_datasets.protocols import Protocol
-from ordcon_jax.training.batches import people_batch, shuffled_batch
 from ordcon_jax.training.config import ObjectiveName
+from ordcon_jax.training.engine.batches import people_batch, shuffled_batch
+from ordcon_jax.training.engine.steps import shared_step
 from ordcon_jax.training.optimizers import pretraining_optimizer
 from ordcon_jax.training.presets import make_config
-from ordcon_jax.training.readouts import FEWEST_IMAGES, FEWEST_PEOPLE, pool_ages
-from ordcon_jax.training.steps import shared_step
+from ordcon_jax.training.tasks.readouts import FEWEST_IMAGES, FEWEST_PEOPLE, pool_ages
 from support import assert_trees_close, finish, start, weights, write_embeddings
 
 SMOKE = ("--preset", "smoke")

@@ -18,10 +18,10 @@ import filelock
 import numpy as np
 import tensorflow_datasets as tfds
 
-from age_datasets.arrays import read_arrays, write_arrays
 from age_datasets.options import SYNTHETIC, DataOptions, DatasetName
-from age_datasets.sources import Source
+from age_datasets.sources.source import Source
 from age_datasets.store import STORE_VERSION
+from age_datasets.store.arrays import read_arrays, write_arrays
 
 _SHARD_SIZE = 1000  # TFDS holds a whole shard in memory while it writes it
 

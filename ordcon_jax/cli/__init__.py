@@ -40,11 +40,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
     from age_datasets import InputError
     from age_datasets.errors import StorageError
-    from ordcon_jax.training.signals import Stopped
+    from ordcon_jax.training.engine.signals import Stopped
 
     try:
         # Each command imports only what it needs; JAX alone takes longer than --help may.
-        return importlib.import_module(f"{__name__}.{name}").run(rest) or 0
+        return (
+            importlib.import_module(f"{__name__}.{name.replace('data', 'prepare')}").run(rest) or 0
+        )
     except (InputError, StorageError) as error:
         return _fail(str(error), 1)
     except BrokenPipeError:  # the reader, such as head, has seen enough

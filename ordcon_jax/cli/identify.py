@@ -34,7 +34,7 @@ def run(arguments: Sequence[str]) -> int:
     if not args.photos:
         raise InputError("no photos were given: name them after the model")
     matcher = open_matcher(args.model)
-    from age_datasets.matches import open_gallery
+    from age_datasets.matching.matches import open_gallery
 
     gallery = open_gallery(args.gallery, matcher.framing, args.person_column)
     answers = matcher.identify(

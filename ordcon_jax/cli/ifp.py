@@ -8,8 +8,8 @@ from tyro.conf import OmitArgPrefixes
 
 import age_datasets
 from age_datasets import DataOptions, InputError
-from age_datasets.files import as_path
 from age_datasets.protocols import Protocol
+from age_datasets.storage.files import as_path
 from ifp import FaceMatcher
 from ifp.evaluation import evaluate
 from ifp.settings import Settings

@@ -3,7 +3,7 @@
 from typing import Any
 
 import ordcon_jax
-from age_datasets.files import as_path
+from age_datasets.storage.files import as_path
 
 
 def open_matcher(path: str) -> Any:

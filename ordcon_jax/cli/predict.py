@@ -10,7 +10,7 @@ from tyro.conf import Positional
 
 import ordcon_jax
 from age_datasets import InputError
-from age_datasets.layouts.tabled import PREDICTION_COLUMNS
+from age_datasets.sources.layouts.tabled import PREDICTION_COLUMNS
 from ordcon_jax.cli.output import show, table
 from ordcon_jax.cli.parsing import Aligned, EveryFace, Json, parse
 from ordcon_jax.formatting import box_text, printable

@@ -12,7 +12,7 @@ from ordcon_jax.cli.parsing import Json, parse
 from ordcon_jax.cli.train import joined
 from ordcon_jax.formatting import Result, heading, number, percent
 from ordcon_jax.synthesis.config import GeneratorConfig
-from ordcon_jax.training.launch import Cluster
+from ordcon_jax.training.engine.launch import Cluster
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

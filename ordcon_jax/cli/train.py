@@ -14,7 +14,7 @@ from ordcon_jax.cli.output import show
 from ordcon_jax.cli.parsing import Json, given, parse
 from ordcon_jax.cli.results import result_lines
 from ordcon_jax.training.config import Config
-from ordcon_jax.training.launch import Cluster
+from ordcon_jax.training.engine.launch import Cluster
 from ordcon_jax.training.presets import PresetName, make_config
 
 

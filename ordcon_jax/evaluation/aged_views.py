@@ -5,18 +5,18 @@ from typing import NamedTuple
 
 from age_datasets import DataOptions
 from age_datasets.errors import parsing
-from age_datasets.lineage import Lineage
 from age_datasets.options import FirstEdition
 from age_datasets.protocols import Split
-from age_datasets.records import read_json
+from age_datasets.protocols.lineage import Lineage
+from age_datasets.storage.records import read_json
 from ordcon_jax.evaluation.data import Data
 from ordcon_jax.evaluation.generator import train_generator
 from ordcon_jax.synthesis.ageing import Ager
 from ordcon_jax.synthesis.config import GeneratorConfig
 from ordcon_jax.synthesis.views import folder_views, generated_views, real_views
 from ordcon_jax.training.config import Config
-from ordcon_jax.training.data import AgedViews
-from ordcon_jax.training.run import Run
+from ordcon_jax.training.engine.run import Run
+from ordcon_jax.training.examples import AgedViews
 
 
 class ViewSource(NamedTuple):

@@ -10,13 +10,13 @@ import jax
 import numpy as np
 
 from age_datasets import Faces, InputError
-from age_datasets.lineage import PUBLIC_SETS, UNKNOWN, Lineage
 from age_datasets.protocols import Protocol, Split
+from age_datasets.protocols.lineage import PUBLIC_SETS, UNKNOWN, Lineage
 from ordcon_jax.evaluation.data import Data
 from ordcon_jax.evaluation.splits import read_split
 from ordcon_jax.inference.bundle import read_bundle
 from ordcon_jax.inference.model import Model
-from ordcon_jax.training.run import Run
+from ordcon_jax.training.engine.run import Run
 
 
 class Parent(NamedTuple):

@@ -12,9 +12,9 @@ from ordcon_jax.evaluation.data import Data
 from ordcon_jax.evaluation.fold import train_split
 from ordcon_jax.evaluation.results import read_result, write_result
 from ordcon_jax.evaluation.splits import Plan
-from ordcon_jax.training import hosts
 from ordcon_jax.training.config import Config
-from ordcon_jax.training.run import Run
+from ordcon_jax.training.engine import hosts
+from ordcon_jax.training.engine.run import Run
 
 _PER_FOLD = {"age": ("mae", "baseline_mae", "cs5"), "identity": ("rank1", "rank1_gap10")}
 

@@ -6,11 +6,11 @@ import os
 from typing import Any, get_args
 
 from age_datasets import SYNTHETIC, DataOptions, Faces, InputError
-from age_datasets.files import as_path
 from age_datasets.options import DatasetName, FirstEdition
+from age_datasets.storage.files import as_path
 from age_datasets.store import open_prepared, prepare
-from ordcon_jax.training import hosts
-from ordcon_jax.training.run import Run
+from ordcon_jax.training.engine import hosts
+from ordcon_jax.training.engine.run import Run
 
 # Of the rules by which a source is read and split.
 EDITION = 2

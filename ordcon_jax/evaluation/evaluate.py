@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 
 from age_datasets import DataOptions, Faces, InputError
-from age_datasets.lineage import UNKNOWN, Seen
-from age_datasets.pair_lists import fold_accuracies, read_pairs
+from age_datasets.metrics.recognition import megaface_hits, verification
 from age_datasets.protocols import Split
+from age_datasets.protocols.lineage import UNKNOWN, Seen
+from age_datasets.protocols.pair_lists import fold_accuracies, read_pairs
 from age_datasets.protocols.split import NO_ROWS, counted
-from age_datasets.recognition import megaface_hits, verification
 from ordcon_jax.evaluation import scoring
 from ordcon_jax.evaluation.ancestry import lineage_of
 from ordcon_jax.evaluation.data import Data
 from ordcon_jax.evaluation.splits import read_split
 from ordcon_jax.inference.bundle import read_bundle
 from ordcon_jax.inference.model import Model, backbone_inputs
-from ordcon_jax.training.run import Run
+from ordcon_jax.training.engine.run import Run
 
 _DISTRACTORS_AT_A_TIME = 2**14
 

@@ -9,7 +9,7 @@ from sklearn.model_selection import GroupKFold
 
 from ordcon_jax import losses
 from ordcon_jax.inference.model import Model
-from ordcon_jax.models.network import Architecture, Encoder, Variables
+from ordcon_jax.models.encoder import Architecture, Encoder, Variables
 from ordcon_jax.training.augmentation import augment
 from ordcon_jax.training.config import Config
 

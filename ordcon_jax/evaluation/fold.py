@@ -9,10 +9,10 @@ import numpy as np
 
 from age_datasets import Faces
 from age_datasets.errors import Damaged
-from age_datasets.lineage import Lineage
+from age_datasets.matching.thresholds import require_measurable
 from age_datasets.progress import say
 from age_datasets.protocols import Split
-from age_datasets.thresholds import require_measurable
+from age_datasets.protocols.lineage import Lineage
 from ordcon_jax.evaluation.aged_views import view_source
 from ordcon_jax.evaluation.ancestry import Parent, refuse_seen
 from ordcon_jax.evaluation.data import Data
@@ -22,15 +22,15 @@ from ordcon_jax.evaluation.splits import Plan, split_fingerprint, write_split
 from ordcon_jax.inference.bundle import DESCRIPTION_FILE, read_bundle, write_bundle
 from ordcon_jax.inference.card import terms_of
 from ordcon_jax.inference.model import backbone_inputs
-from ordcon_jax.training import hosts
-from ordcon_jax.training.age_task import AgeTask
-from ordcon_jax.training.calibration import Calibration
-from ordcon_jax.training.checkpoints import open_checkpoints
 from ordcon_jax.training.config import Config
-from ordcon_jax.training.data import TrainingData
-from ordcon_jax.training.identity_task import IdentityTask
-from ordcon_jax.training.loop import run_stages
-from ordcon_jax.training.run import Run
+from ordcon_jax.training.engine import hosts
+from ordcon_jax.training.engine.checkpoints import open_checkpoints
+from ordcon_jax.training.engine.loop import run_stages
+from ordcon_jax.training.engine.run import Run
+from ordcon_jax.training.examples import TrainingData
+from ordcon_jax.training.tasks.calibration import Calibration
+from ordcon_jax.training.tasks.identity import IdentityTask
+from ordcon_jax.training.tasks.ordered import AgeTask
 
 
 def train(data: Data, config: Config, out: str | os.PathLike[str]) -> dict[str, Any]:

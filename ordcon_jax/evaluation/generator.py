@@ -10,14 +10,14 @@ from sklearn.decomposition import PCA
 from sklearn.linear_model import RidgeCV
 
 from age_datasets import Faces, InputError
-from age_datasets.descriptors import describe
-from age_datasets.files import write_whole
-from age_datasets.lineage import Lineage
+from age_datasets.metrics.recognition import Search, rank_accuracy
+from age_datasets.photos.descriptors import describe
 from age_datasets.progress import track
 from age_datasets.protocols import Split
+from age_datasets.protocols.lineage import Lineage
 from age_datasets.protocols.split import NO_ROWS
-from age_datasets.recognition import Search, rank_accuracy
-from age_datasets.records import write_json
+from age_datasets.storage.files import write_whole
+from age_datasets.storage.records import write_json
 from ordcon_jax.evaluation import scoring
 from ordcon_jax.evaluation.data import Data
 from ordcon_jax.evaluation.splits import Plan, split_fingerprint, write_split
@@ -26,10 +26,10 @@ from ordcon_jax.inference.model import backbone_inputs
 from ordcon_jax.synthesis.ageing import Ager
 from ordcon_jax.synthesis.config import GeneratorConfig
 from ordcon_jax.synthesis.task import GeneratorTask
-from ordcon_jax.training import hosts
-from ordcon_jax.training.data import TrainingData
-from ordcon_jax.training.loop import run_stages
-from ordcon_jax.training.run import Run
+from ordcon_jax.training.engine import hosts
+from ordcon_jax.training.engine.loop import run_stages
+from ordcon_jax.training.engine.run import Run
+from ordcon_jax.training.examples import TrainingData
 
 Judge = Literal["pixels", "dlib"]
 

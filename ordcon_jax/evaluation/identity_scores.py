@@ -5,12 +5,19 @@ from typing import Any
 import numpy as np
 
 from age_datasets import Faces
-from age_datasets.recognition import Search, cmc, hits, rank_accuracy, unit_rows, verification
-from ordcon_jax.evaluation.age_scores import Scores, mean_or_none
+from age_datasets.metrics.recognition import (
+    Search,
+    cmc,
+    hits,
+    rank_accuracy,
+    unit_rows,
+    verification,
+)
 from ordcon_jax.evaluation.feature_measures import age_probe_errors, align
+from ordcon_jax.evaluation.ordered_scores import Scores, mean_or_none
 from ordcon_jax.evaluation.whitening import within_person_whitening
 from ordcon_jax.inference.model import Model, backbone_inputs
-from ordcon_jax.training import hosts
+from ordcon_jax.training.engine import hosts
 
 AGE_GAPS = (0, 5, 10, 20, 30)
 BASELINES = ("untouched", "whitened")

@@ -8,10 +8,17 @@ import numpy as np
 from age_datasets import Faces
 from age_datasets.errors import parsing, require
 from age_datasets.protocols.split import by_image_note, join_notes
-from age_datasets.records import checked, parse_npz, read_json, read_stored, write_json, write_npz
+from age_datasets.storage.records import (
+    checked,
+    parse_npz,
+    read_json,
+    read_stored,
+    write_json,
+    write_npz,
+)
 from ordcon_jax.evaluation import scoring
-from ordcon_jax.evaluation.age_scores import Scores
-from ordcon_jax.training.run import Run
+from ordcon_jax.evaluation.ordered_scores import Scores
+from ordcon_jax.training.engine.run import Run
 
 _PER_IMAGE = ("rows", "truth", "age", "low", "high", "baseline", "model.gap0", "model.gap10")
 

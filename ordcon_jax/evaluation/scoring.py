@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from age_datasets import Faces
-from age_datasets.lineage import Lineage
 from age_datasets.protocols import Split
+from age_datasets.protocols.lineage import Lineage
 from age_datasets.protocols.split import by_image_note, counted, join_notes
-from ordcon_jax.evaluation.age_scores import Scores, score_ages, summarise_ages
 from ordcon_jax.evaluation.identity_scores import score_identities, summarise_identities
+from ordcon_jax.evaluation.ordered_scores import Scores, score_ages, summarise_ages
 from ordcon_jax.inference.model import Model
 
 _NAMESAKES = (

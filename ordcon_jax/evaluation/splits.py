@@ -11,12 +11,12 @@ import numpy as np
 from age_datasets import Faces
 from age_datasets.errors import parsing, require
 from age_datasets.protocols import Protocol, Split
-from age_datasets.records import read_json, write_json
+from age_datasets.storage.records import read_json, write_json
 from ordcon_jax.evaluation.data import Data
 from ordcon_jax.synthesis.config import GeneratorConfig
-from ordcon_jax.training import hosts
 from ordcon_jax.training.config import Config
-from ordcon_jax.training.run import Run
+from ordcon_jax.training.engine import hosts
+from ordcon_jax.training.engine.run import Run
 
 Settings = TypeVar("Settings", Config, GeneratorConfig)
 

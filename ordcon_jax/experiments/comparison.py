@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from age_datasets import Faces
+from age_datasets.metrics.recognition import chances
 from age_datasets.protocols.split import groups
-from age_datasets.recognition import chances
 from ordcon_jax.evaluation import scoring
-from ordcon_jax.evaluation.age_scores import Scores
+from ordcon_jax.evaluation.ordered_scores import Scores
 from ordcon_jax.experiments.bootstrap import mean_with_interval
 
 _ALSO_SHOWN = ("baseline_mae", "cs5", "div", "coverage", "interval_width", "eer", "age_probe_mae")

@@ -11,23 +11,23 @@ from etils import epath
 
 from age_datasets import InputError
 from age_datasets.errors import Damaged
-from age_datasets.files import as_path
 from age_datasets.progress import Advance, progress_bar
-from age_datasets.records import read_json, write_json
+from age_datasets.storage.files import as_path
+from age_datasets.storage.records import read_json, write_json
 from ordcon_jax.evaluation import scoring
-from ordcon_jax.evaluation.age_scores import Scores
 from ordcon_jax.evaluation.data import Data
 from ordcon_jax.evaluation.evaluate import unseen_part
 from ordcon_jax.evaluation.fold import train
+from ordcon_jax.evaluation.ordered_scores import Scores
 from ordcon_jax.evaluation.results import read_result
 from ordcon_jax.evaluation.splits import Plan
 from ordcon_jax.experiments.catalogue import EXPERIMENTS, Settings, candidates
 from ordcon_jax.experiments.comparison import compare
 from ordcon_jax.inference.bundle import read_bundle
-from ordcon_jax.training import hosts
 from ordcon_jax.training.config import Config, flag
+from ordcon_jax.training.engine import hosts
+from ordcon_jax.training.engine.run import Run
 from ordcon_jax.training.presets import PresetName, make_config
-from ordcon_jax.training.run import Run
 
 _RESULT_FILE = "result.json"
 _MOST_SEEDS = 1000

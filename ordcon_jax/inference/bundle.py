@@ -13,9 +13,10 @@ from flax import serialization, traverse_util
 
 from age_datasets import Framing, InputError
 from age_datasets.errors import parsing, require
-from age_datasets.files import as_path, write_whole
-from age_datasets.lineage import Lineage
-from age_datasets.records import (
+from age_datasets.matching.thresholds import Threshold
+from age_datasets.protocols.lineage import Lineage
+from age_datasets.storage.files import as_path, write_whole
+from age_datasets.storage.records import (
     checked,
     checksum,
     read_json,
@@ -23,12 +24,11 @@ from age_datasets.records import (
     read_versioned,
     write_json,
 )
-from age_datasets.thresholds import Threshold
 from ordcon_jax.inference.card import model_card
 from ordcon_jax.inference.intervals import Intervals
 from ordcon_jax.inference.model import Model
-from ordcon_jax.models.network import Architecture, Encoder
-from ordcon_jax.models.readout import Readout, ReadoutKind
+from ordcon_jax.models.encoder import Architecture, Encoder
+from ordcon_jax.models.heads import Readout, ReadoutKind
 
 BUNDLE_FORMAT = 1
 MODEL_FOLDER = "model"

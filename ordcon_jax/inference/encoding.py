@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from age_datasets.progress import track
-from ordcon_jax.models.network import Architecture, Encoder, Variables
+from ordcon_jax.models.encoder import Architecture, Encoder, Variables
 
 _CPU_IMAGES = 16
 _ACCELERATOR_IMAGES = 128

@@ -10,9 +10,9 @@ import numpy as np
 from etils import epath
 
 from age_datasets import InputError
-from age_datasets.cropping import crop_by_eyes
 from age_datasets.drawing import draw_face
-from age_datasets.files import as_path, is_vacant, write_whole
+from age_datasets.photos.cropping import crop_by_eyes
+from age_datasets.storage.files import as_path, is_vacant, write_whole
 from ordcon_jax.inference.bundle import read_bundle, write_bundle
 from ordcon_jax.inference.model import Model
 

@@ -9,9 +9,7 @@ import jax
 import numpy as np
 
 from age_datasets import Faces, Framing, InputError
-from age_datasets.descriptors import describe, stored_descriptors
-from age_datasets.lineage import Lineage
-from age_datasets.matches import (
+from age_datasets.matching.matches import (
     Gallery,
     Identification,
     Verification,
@@ -20,13 +18,15 @@ from age_datasets.matches import (
     open_gallery,
     search_threshold,
 )
-from age_datasets.probes import Photo, Photos, Probe, find_probes, require_crops
-from age_datasets.thresholds import Threshold
+from age_datasets.matching.thresholds import Threshold
+from age_datasets.photos.descriptors import describe, stored_descriptors
+from age_datasets.photos.probes import Photo, Photos, Probe, find_probes, require_crops
+from age_datasets.protocols.lineage import Lineage
 from ordcon_jax.inference.encoding import encode, infer
 from ordcon_jax.inference.intervals import Intervals
 from ordcon_jax.losses.geometry import unit
-from ordcon_jax.models.network import Architecture, Variables
-from ordcon_jax.models.readout import Readout
+from ordcon_jax.models.encoder import Architecture, Variables
+from ordcon_jax.models.heads import Readout
 
 _PROBES_AT_A_TIME = 256
 _ZEROS = "all zeros: a placeholder, and no face"

@@ -11,10 +11,10 @@ from onnx import helper, numpy_helper
 from age_datasets.faces import MAX_AGE
 from ordcon_jax.inference.intervals import Intervals
 from ordcon_jax.inference.model import Model
-from ordcon_jax.models.normalisation import EPSILON
-from ordcon_jax.models.pixels import IMAGENET_MEAN, IMAGENET_STD, resampling_matrix
-from ordcon_jax.models.readout import Readout
-from ordcon_jax.models.resnet import LAYOUTS, Layer, block_plans, stem_plan
+from ordcon_jax.models.heads import Readout
+from ordcon_jax.trunks.layers.normalisation import EPSILON
+from ordcon_jax.trunks.pixels import IMAGENET_MEAN, IMAGENET_STD, resampling_matrix
+from ordcon_jax.trunks.resnet import LAYOUTS, Layer, block_plans, stem_plan
 
 _OPSET, _IR_VERSION = 17, 8
 

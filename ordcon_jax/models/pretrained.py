@@ -9,7 +9,7 @@ from flax import traverse_util
 
 from age_datasets import InputError
 from age_datasets.errors import parsing
-from ordcon_jax.models.resnet import LAYOUTS, block_plans
+from ordcon_jax.trunks.resnet import LAYOUTS, block_plans
 
 REPOSITORIES = {"resnet18": "timm/resnet18.a1_in1k", "resnet50": "timm/resnet50.a1_in1k"}
 

@@ -7,8 +7,8 @@ from matplotlib.colors import Normalize
 from sklearn.decomposition import PCA
 
 from age_datasets import Faces
+from age_datasets.metrics.recognition import unit_rows
 from age_datasets.protocols.split import groups
-from age_datasets.recognition import unit_rows
 from ordcon_jax.evaluation.results import read_result
 from ordcon_jax.inference.bundle import read_bundle
 from ordcon_jax.inference.encoding import encode
@@ -16,9 +16,9 @@ from ordcon_jax.inference.model import backbone_inputs
 from ordcon_jax.report.charts import drawing, face_uri
 from ordcon_jax.report.panels import Panel, Section, Strip
 from ordcon_jax.report.subjects import Subject
-from ordcon_jax.training.checkpoints import open_checkpoints
+from ordcon_jax.training.engine.checkpoints import open_checkpoints
+from ordcon_jax.training.engine.run import Run
 from ordcon_jax.training.objectives import OBJECTIVES
-from ordcon_jax.training.run import Run
 
 _MOST_IMAGES = 1500
 _PATH_COLOURS = ("#d62728", "#ff7f0e")

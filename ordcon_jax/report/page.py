@@ -7,9 +7,9 @@ import jinja2
 from etils import epath
 
 from age_datasets import InputError
-from age_datasets.files import as_path, read_start, write_whole
+from age_datasets.storage.files import as_path, read_start, write_whole
 from ordcon_jax.formatting import printable
-from ordcon_jax.report.ages import age_sections
+from ordcon_jax.report.estimates import age_sections
 from ordcon_jax.report.feature_space import feature_space_section
 from ordcon_jax.report.recognition import recognition_sections
 from ordcon_jax.report.subjects import read_subjects

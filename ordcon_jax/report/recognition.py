@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from age_datasets.recognition import cmc, rank_accuracy, verification
+from age_datasets.metrics.recognition import cmc, rank_accuracy, verification
 from ordcon_jax.evaluation.identity_scores import AGE_GAPS, BASELINES
 from ordcon_jax.formatting import percent
 from ordcon_jax.report.charts import drawing

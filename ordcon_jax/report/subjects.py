@@ -12,16 +12,16 @@ from etils import epath
 
 from age_datasets import Faces, InputError
 from age_datasets.errors import parsing, require
-from age_datasets.files import as_path
-from age_datasets.recognition import CMC_RANKS
-from age_datasets.records import checked, read_json
+from age_datasets.metrics.recognition import CMC_RANKS
+from age_datasets.storage.files import as_path
+from age_datasets.storage.records import checked, read_json
 from ifp import FaceMatcher
-from ordcon_jax.evaluation.age_scores import Scores
 from ordcon_jax.evaluation.data import Data
+from ordcon_jax.evaluation.ordered_scores import Scores
 from ordcon_jax.evaluation.results import Overlap, read_result, with_image_note
 from ordcon_jax.formatting import Result, caveats, heading
-from ordcon_jax.training.metrics_log import read_metrics
-from ordcon_jax.training.run import Run
+from ordcon_jax.training.engine.metrics_log import read_metrics
+from ordcon_jax.training.engine.run import Run
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

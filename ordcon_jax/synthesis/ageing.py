@@ -17,11 +17,11 @@ from PIL import Image, ImageDraw
 
 from age_datasets import InputError
 from age_datasets.errors import parsing, require
-from age_datasets.files import write_whole
-from age_datasets.lineage import Lineage
-from age_datasets.records import checked, checksum, read_stored, read_versioned, write_json
-from ordcon_jax.models.pixels import resize
+from age_datasets.protocols.lineage import Lineage
+from age_datasets.storage.files import write_whole
+from age_datasets.storage.records import checked, checksum, read_stored, read_versioned, write_json
 from ordcon_jax.synthesis.networks import Generator
+from ordcon_jax.trunks.pixels import resize
 
 GENERATOR_FORMAT = 1
 DESCRIPTION_FILE = "generator.json"

@@ -4,7 +4,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from ordcon_jax.models.convolution import convolve
+from ordcon_jax.trunks.layers.convolution import convolve
 
 
 class Conv(nn.Module):

@@ -10,15 +10,15 @@ import optax
 from age_datasets import InputError
 from ordcon_jax.losses import index_labels
 from ordcon_jax.losses.geometry import unit
-from ordcon_jax.models.network import Variables
-from ordcon_jax.models.pixels import resize
+from ordcon_jax.models.encoder import Variables
 from ordcon_jax.synthesis.config import GeneratorConfig
 from ordcon_jax.synthesis.networks import Critic, Generator
-from ordcon_jax.training.batches import local_slots
-from ordcon_jax.training.data import TrainingData, rows_by_label
-from ordcon_jax.training.loop import Stage
+from ordcon_jax.training.engine.batches import local_slots
+from ordcon_jax.training.engine.loop import Stage
+from ordcon_jax.training.engine.steps import AXIS, Batch, Metrics
+from ordcon_jax.training.examples import TrainingData, rows_by_label
 from ordcon_jax.training.optimizers import warmup_cosine
-from ordcon_jax.training.steps import AXIS, Batch, Metrics
+from ordcon_jax.trunks.pixels import resize
 
 _EMBEDDING_WIDTH = 64
 _TRIPLET_MARGIN = 0.3

@@ -10,19 +10,19 @@ import filelock
 import numpy as np
 
 from age_datasets import Faces, InputError
-from age_datasets.descriptors import describe
 from age_datasets.errors import Damaged, parsing, require
-from age_datasets.labels import ages_in_name
-from age_datasets.layouts.folders import folders_of
+from age_datasets.photos.descriptors import describe
 from age_datasets.progress import say, track
 from age_datasets.protocols.file_index import FileIndex
-from age_datasets.records import cached_array
+from age_datasets.sources.labels import ages_in_name
+from age_datasets.sources.layouts.folders import folders_of
+from age_datasets.storage.records import cached_array
 from ordcon_jax.inference.model import backbone_inputs
 from ordcon_jax.losses import index_labels
 from ordcon_jax.losses.labels import spans_of
 from ordcon_jax.synthesis.ageing import Ager
 from ordcon_jax.training.config import Config
-from ordcon_jax.training.data import AgedViews, rows_by_label
+from ordcon_jax.training.examples import AgedViews, rows_by_label
 
 # The original's own name may hold an age too, so the view's is the last.
 _VIEW_NAME = re.compile(

@@ -4,8 +4,8 @@ import dm_pix
 import jax
 import jax.numpy as jnp
 
-from ordcon_jax.models.pixels import resampling_matrix
 from ordcon_jax.training.config import Config
+from ordcon_jax.trunks.pixels import resampling_matrix
 
 
 def augment(key: jax.Array, crop: jax.Array, config: Config) -> jax.Array:

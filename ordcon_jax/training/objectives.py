@@ -7,7 +7,7 @@ import jax
 
 from ordcon_jax import losses
 from ordcon_jax.losses.conventions import IDENTITY_TEMPERATURE, TEMPERATURE
-from ordcon_jax.models.network import HeadKind
+from ordcon_jax.models.encoder import HeadKind
 from ordcon_jax.training.config import Config, ObjectiveName
 
 # The linear head counts in decades from the middle age, which keeps its weights near 1.

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 
 from age_datasets import InputError
 from ordcon_jax.inference.bundle import read_bundle
-from ordcon_jax.models.network import Architecture, Encoder, Head, Variables
+from ordcon_jax.models.encoder import Architecture, Encoder, Head, Variables
 
 _PROXY_SPREAD = 0.1  # the losses ignore scale, so small proxies are quick to move
 

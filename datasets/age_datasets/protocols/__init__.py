@@ -7,8 +7,6 @@ import numpy as np
 
 from age_datasets.errors import InputError
 from age_datasets.faces import Faces
-from age_datasets.files import local_path
-from age_datasets.labels import part_named
 from age_datasets.options import ProtocolName
 from age_datasets.protocols import morph
 from age_datasets.protocols.file_index import FileIndex
@@ -28,6 +26,8 @@ from age_datasets.protocols.split import (
     require_share,
     set_aside,
 )
+from age_datasets.sources.labels import part_named
+from age_datasets.storage.files import local_path
 
 __all__ = ["Protocol", "Split"]
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from age_datasets.errors import InputError
 from age_datasets.faces import Faces
-from age_datasets.layouts.named import NAMINGS
-from age_datasets.listing import PHOTO_SUFFIXES
-from age_datasets.text import clean
+from age_datasets.sources.layouts.named import NAMINGS
+from age_datasets.sources.listing import PHOTO_SUFFIXES
+from age_datasets.sources.text import clean
 
 SUFFIX = "(?:" + "|".join(map(re.escape, PHOTO_SUFFIXES)) + ")"
 

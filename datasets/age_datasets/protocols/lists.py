@@ -7,17 +7,17 @@ from pathlib import Path
 
 import numpy as np
 
-from age_datasets.columns import find_columns
 from age_datasets.errors import InputError
 from age_datasets.faces import Faces
-from age_datasets.files import local_path
-from age_datasets.labels import part_named, parts_in_name
-from age_datasets.listing import list_files
 from age_datasets.options import DataOptions
 from age_datasets.protocols.file_index import SUFFIX, FileIndex
 from age_datasets.protocols.split import Split, counted, join_notes
-from age_datasets.tables import TABLE_SUFFIXES, find_table, read_table
-from age_datasets.text import read_lines
+from age_datasets.sources.columns import find_columns
+from age_datasets.sources.labels import part_named, parts_in_name
+from age_datasets.sources.listing import list_files
+from age_datasets.sources.tables import TABLE_SUFFIXES, find_table, read_table
+from age_datasets.sources.text import read_lines
+from age_datasets.storage.files import local_path
 
 _PHOTO_NAME = re.compile(rf"[\"']?(.+?{SUFFIX})(?=[\s,;|\"']|$)", re.IGNORECASE)
 _FIRST_WORD = re.compile(r"\"([^\"]+)\"|([^\s,;|]+)")

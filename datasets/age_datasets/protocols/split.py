@@ -8,7 +8,7 @@ from scipy import sparse
 
 from age_datasets.errors import InputError
 from age_datasets.faces import Faces
-from age_datasets.labels import person_key
+from age_datasets.sources.labels import person_key
 
 NO_ROWS = np.zeros(0, dtype=int)
 

@@ -1,0 +1,1 @@
+"""Thresholds and answers for any model that compares faces."""

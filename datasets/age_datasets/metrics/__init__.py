@@ -1,0 +1,1 @@
+"""Scores for estimates and for recognition."""

@@ -1,0 +1,62 @@
+"""Aligning a source's images on all cores."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import joblib
+import numpy as np
+
+from age_datasets.errors import InputError
+from age_datasets.faces import Skipped
+from age_datasets.options import DataOptions
+from age_datasets.photos.copies import signature
+from age_datasets.photos.cropping import crop_by_eyes, crop_whole
+from age_datasets.photos.decoding import read_photo
+from age_datasets.photos.detection import find_faces
+from age_datasets.photos.dlib_models import model_path
+from age_datasets.progress import track
+from age_datasets.sources.layouts import Entry
+
+_FEWEST_WORTH_WORKERS = 100
+
+
+class Aligned(NamedTuple):
+    image: np.ndarray
+    hash: str
+    signature: np.ndarray
+
+
+def align_all(entries: Sequence[Entry], options: DataOptions) -> Iterator[Aligned | Skipped]:
+    """One result per entry, in order."""
+    detects = options.landmarks != "none" and any(entry.eyes is None for entry in entries)
+    if detects:
+        model_path(options.landmarks)  # a missing model is one error, not one per image
+    # dlib's landmarks hold the interpreter lock, and Pillow does not.
+    in_processes = detects and len(entries) >= _FEWEST_WORTH_WORKERS
+    results = joblib.Parallel(
+        n_jobs=-1 if in_processes or not detects else 1,
+        backend="loky" if in_processes else "threading",
+        return_as="generator",
+    )(joblib.delayed(_align)(entry, options) for entry in entries)
+    return track(results, "Aligning", len(entries))
+
+
+def _align(entry: Entry, options: DataOptions) -> Aligned | Skipped:
+    framing, current = options.framing, not options.first_edition
+    try:
+        # Annotated points refer to the pixels as stored.
+        photo = read_photo(entry.path, upright=entry.eyes is None or framing.landmarks == "none")
+        if framing.landmarks == "none":
+            image, upright = crop_whole(photo, framing), photo
+        else:
+            eyes = np.array(
+                entry.eyes
+                or find_faces(photo, framing.landmarks, every_face=False, may_turn=current)[0].eyes
+            )
+            image = crop_by_eyes(photo, eyes, framing, refuse=current)
+            turns = round(np.angle((eyes[1] - eyes[0]) @ [1, 1j], deg=True) / 90)
+            upright = photo.rotate(90 * turns, expand=True) if turns else photo
+    except InputError as error:
+        return Skipped(entry.file, str(error))
+    return Aligned(image, hashlib.sha256(photo.tobytes()).hexdigest()[:24], signature(upright))

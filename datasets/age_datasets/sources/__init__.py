@@ -1,0 +1,1 @@
+"""What a source says about its rows: files, tables, names and labels."""

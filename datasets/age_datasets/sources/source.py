@@ -1,0 +1,91 @@
+"""A source of any kind: its fingerprint, and its images as plain files."""
+
+import contextlib
+import functools
+import hashlib
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from age_datasets.errors import InputError
+from age_datasets.options import SYNTHETIC, DataOptions
+from age_datasets.sources.archives import ARCHIVE_SUFFIXES, unpack
+from age_datasets.sources.layouts import Listing, list_source
+from age_datasets.sources.tables import TABLE_SUFFIXES
+from age_datasets.storage.files import local_path
+
+_ONLY_READ_THE_STORE = (
+    *("age_metrics", "embeddings", "lineage", "matches", "pair_lists", "probes", "recognition"),
+    *("search_threshold", "summary", "thresholds"),
+)
+
+
+class Source:
+    """A folder, an archive, a table, or the built-in drawn faces."""
+
+    def __init__(self, location: str | os.PathLike[str], options: DataOptions) -> None:
+        self.options = options
+        self.is_drawn = os.fspath(location) == SYNTHETIC
+        self.path = local_path(location).absolute()
+        self.is_archive = self.path.is_file() and self.path.name.lower().endswith(ARCHIVE_SUFFIXES)
+        if self.is_drawn or self.is_archive or self.path.is_dir():
+            return
+        if not self.path.exists():
+            raise InputError(f"{location} does not exist: check the path")
+        if not self.path.name.lower().endswith((*TABLE_SUFFIXES, ".txt")):
+            raise InputError(
+                f"cannot read {location}: give a folder, a zip or tar archive or a CSV"
+            )
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """Changes with any label, image or setting, and with our own code. It reads no image."""
+        parts: list[object] = [_code_hash(), self.options, self.options.framing]
+        if self.options.keep_people:
+            parts.append(_stamp(local_path(self.options.keep_people)))
+        if self.is_archive:
+            parts += [self.path, _stamp(self.path)]
+        elif not self.is_drawn:
+            parts += [self._listing, [_stamp(entry.path) for entry in self._listing.entries]]
+        return hashlib.sha256(ascii(parts).encode()).hexdigest()[:20]
+
+    @contextlib.contextmanager
+    def opened(self, scratch: Path) -> Iterator[Listing]:
+        """The listing, with any files that had to be written held in `scratch` meanwhile."""
+        try:
+            if self.is_drawn:
+                from age_datasets.drawing import write_drawn_set
+
+                write_drawn_set(scratch)
+                yield list_source(scratch, self.options)._replace(dataset=SYNTHETIC)
+            elif self.is_archive:
+                replaced = unpack(self.path, scratch)
+                listing = list_source(scratch, self.options)
+                yield listing._replace(skipped=listing.skipped + replaced)
+            else:
+                yield self._listing
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+
+    @functools.cached_property
+    def _listing(self) -> Listing:
+        return list_source(self.path, self.options)
+
+
+@functools.cache
+def _code_hash() -> str:
+    """Of this package: a version number would have to be raised by hand, and could be forgotten."""
+    package = Path(__file__).parent
+    modules = sorted([*package.glob("*.py"), *package.glob("layouts/*.py")])
+    modules = [module for module in modules if module.stem not in _ONLY_READ_THE_STORE]
+    return hashlib.sha256(b"".join(module.read_bytes() for module in modules)).hexdigest()
+
+
+def _stamp(path: str | Path) -> tuple[int, ...]:
+    """The change time catches an edit that keeps the size and the modification time."""
+    try:
+        status = os.stat(path)  # noqa: PTH116 (twice as fast as Path on 100,000 files)
+    except (OSError, ValueError):
+        return ()
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns

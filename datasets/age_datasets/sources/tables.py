@@ -1,0 +1,97 @@
+"""Reading tables as people and spreadsheets save them, a row at a time."""
+
+import csv
+import dataclasses
+import itertools
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from age_datasets.errors import InputError
+from age_datasets.options import DataOptions
+from age_datasets.sources.columns import find_columns, plain
+from age_datasets.sources.listing import PHOTO_SUFFIXES
+from age_datasets.sources.text import raw_lines
+
+TABLE_SUFFIXES = (".csv", ".tsv")
+
+_HEADER_SEARCH_ROWS = 20
+
+
+@dataclasses.dataclass(frozen=True)
+class Table:
+    """`columns` gives the place of each known kind of column; the header ends at `header_line`."""
+
+    path: Path
+    delimiter: str
+    header_line: int
+    titles: list[str]
+    columns: dict[str, int]
+
+    @property
+    def header(self) -> list[str]:
+        return [plain(title) for title in self.titles]
+
+    def rows(self) -> Iterator[tuple[int, dict[str, str]]]:
+        """Each row's line number, and its known cells by kind."""
+        for line, cells in self.cells():
+            row = {kind: cells[place] for kind, place in self.columns.items()}
+            if any(row.values()):
+                yield line, row
+
+    def cells(self) -> Iterator[tuple[int, list[str]]]:
+        width = len(self.titles)
+        for line, written in _records(self.path, self.delimiter):
+            if line <= self.header_line or written == self.titles or written == ["```"]:
+                continue
+            cells = [cell.strip() for cell in written]
+            if "\n" in "".join(cells):
+                self._check_line_breaks(line, cells)
+            if any(cells[width:]):
+                raise InputError(
+                    f"{self.path}, line {line} has more cells than the header: quote any value "
+                    "with a comma"
+                )
+            yield line, cells + [""] * (width - len(cells))
+
+    def _check_line_breaks(self, line: int, cells: list[str]) -> None:
+        """A note may have several lines, unless they are rows that a stray quote has swallowed."""
+        for place, cell in enumerate(cells):
+            for more in cell.lower().splitlines()[1:]:
+                names_photo = any(suffix in more for suffix in PHOTO_SUFFIXES)
+                if place in self.columns.values() or (names_photo and self.delimiter in more):
+                    raise InputError(
+                        f"{self.path}, line {line} starts a value that runs on into the next rows: "
+                        "check its quotes"
+                    )
+
+
+def read_table(
+    path: Path, options: DataOptions | None = None, needs: Collection[str] = ("file",)
+) -> Table:
+    if table := find_table(path, options, needs):
+        return table
+    raise InputError(f"{path} has no header with {', '.join(needs)}: start it with file,age,person")
+
+
+def find_table(
+    path: Path, options: DataOptions | None = None, needs: Collection[str] = ("file",)
+) -> Table | None:
+    """The table whose header, perhaps below a title, has the columns in `needs`."""
+    for delimiter in ",;\t|":
+        for line, cells in itertools.islice(_records(path, delimiter), _HEADER_SEARCH_ROWS):
+            columns = find_columns(cells, options or DataOptions(), path)
+            if len(cells) > 1 and all(kind in columns for kind in needs):
+                return Table(path, delimiter, line, cells, columns)
+    return None
+
+
+def _records(path: Path, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """Each with the line that it starts on."""
+    reader = csv.reader(raw_lines(path), delimiter=delimiter, skipinitialspace=True)
+    line = 1
+    try:
+        for cells in reader:
+            yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"{path}, line {line}: {error}; check its quotes") from None

@@ -1,0 +1,81 @@
+"""Opening a source, which is prepared the first time and read from the store afterwards."""
+
+import hashlib
+import os
+from pathlib import Path
+from typing import Any
+
+import filelock
+import platformdirs
+
+from age_datasets.errors import InputError
+from age_datasets.faces import Faces
+from age_datasets.options import SYNTHETIC, DataOptions
+from age_datasets.sources.embeddings import read_embeddings
+from age_datasets.sources.source import Source
+from age_datasets.storage.buckets import BucketPath
+from age_datasets.storage.files import as_path, is_remote
+from age_datasets.store.arrays import INDEX_FILE, PIXELS_FILE, SIGNATURES_FILE, read_arrays
+
+STORE_VERSION = "2.0.0"
+_BUILDER_NAME = "age_faces"
+_ARRAY_FILES = (PIXELS_FILE, SIGNATURES_FILE, INDEX_FILE)
+
+
+def load(source: str | os.PathLike[str] = SYNTHETIC, **options: Any) -> Faces:
+    """Open a folder, an archive, a CSV, an .npz of embeddings, or "synthetic" for drawn faces.
+
+    Args:
+        source: Where the data lies. Its kind is recognised.
+        **options: The fields of `DataOptions`.
+    """
+    reading = DataOptions(**options)
+    faces = open_prepared(prepare(source, reading), reading)
+    faces.require_no_doubt()
+    return faces
+
+
+def prepare(source: str | os.PathLike[str], options: DataOptions) -> str:
+    """Make sure that the store under `TFDS_DATA_DIR` holds the source, and return where."""
+    if _holds_embeddings(source):
+        if not as_path(source).exists():
+            raise InputError(f"{source} does not exist: check the path")
+        return str(as_path(source))
+    opened = Source(source, options)
+    root = as_path(os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets")
+    folder = root / _BUILDER_NAME / opened.fingerprint / STORE_VERSION
+    if not (folder / INDEX_FILE).exists():
+        from age_datasets.builders import AgeFaces  # TFDS is slow to import
+
+        builder = AgeFaces(source=opened, data_dir=_cache() if is_remote(root) else root)
+        builder.download_and_prepare()
+        if isinstance(folder, BucketPath):
+            built = Path(builder.data_dir).iterdir()
+            for file in sorted(built, key=lambda file: file.name == INDEX_FILE):  # it marks the end
+                (folder / file.name).upload(file)
+    return str(folder)
+
+
+def open_prepared(location: str, options: DataOptions | None = None) -> Faces:
+    """Open what `prepare` returned. Remote pixels are copied to this host once, to be mapped."""
+    folder = as_path(location)
+    if _holds_embeddings(location):
+        return read_embeddings(folder, options or DataOptions())
+    if not isinstance(folder, BucketPath):
+        return read_arrays(Path(location))
+    local = _cache() / "mirrors" / hashlib.sha256(location.encode()).hexdigest()[:20]
+    local.mkdir(parents=True, exist_ok=True)
+    with filelock.FileLock(local / ".lock"):
+        if not (local / ".whole").exists():
+            for name in _ARRAY_FILES:
+                (folder / name).download(local / name)
+            (local / ".whole").touch()
+    return read_arrays(local)
+
+
+def _holds_embeddings(source: str | os.PathLike[str]) -> bool:
+    return os.fspath(source).lower().endswith(".npz")
+
+
+def _cache() -> Path:
+    return platformdirs.user_cache_path("ordcon-jax") / "store"

@@ -1,0 +1,1 @@
+"""The loop, steps, checkpoints, hosts and leases. It knows no task."""

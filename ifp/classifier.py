@@ -1,5 +1,7 @@
 """IFP as a scikit-learn classifier."""
 
+import dataclasses
+import numbers
 import os
 import warnings
 from collections.abc import Iterator
@@ -7,16 +9,29 @@ from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from age_datasets.errors import require
-from ifp import storage
+from age_datasets.results import Json
+from age_datasets.storage.formats import Format
 from ifp.distances import Metric
 from ifp.ensemble import Ensemble, trainable
 from ifp.geometry import metric_of_integers, resolve, some_people
 from ifp.pairing import Galleries, Statistics, nearest_neighbour_scores, sample_keys
 from ifp.selection import fit_ensemble
+from ifp.storage import ModelFile
+
+
+@dataclasses.dataclass(frozen=True)
+class _Header:
+    params: Json
+    regions: int
+    metric: Metric
+
+
+_FILE = ModelFile("IFPClassifier", Format(_Header))
 
 
 class IFPClassifier(ClassifierMixin, BaseEstimator):
@@ -58,7 +73,7 @@ class IFPClassifier(ClassifierMixin, BaseEstimator):
         statistics: Statistics | Literal["auto"] = "auto",
         gamma: float | Literal["auto"] = "auto",
         C: float = 1.0,
-        random_state: int = 0,
+        random_state: int | np.random.RandomState | None = 0,
         n_jobs: int | None = None,
     ) -> None:
         self.regions = regions
@@ -77,11 +92,12 @@ class IFPClassifier(ClassifierMixin, BaseEstimator):
         if metric == "auto" and features.dtype.kind in "iu":
             metric = metric_of_integers(features, owners)
         self.regions_, self.metric_ = resolve(features, self.regions, metric)
+        self.seed_ = _seed(self.random_state)
         self.ensemble_: Ensemble | None = None
         self._set_gallery(features.copy(), people.copy())
         table = self._galleries.pair(features, sample_keys(features))
         if len(trainable(table, owners)):
-            settings = (self.statistics, self.gamma, self.C, self.random_state, self.n_jobs)
+            settings = (self.statistics, self.gamma, self.C, self.seed_, self.n_jobs)
             self.ensemble_ = fit_ensemble(table, owners, *settings)
             self._fit_for_sole_photos()
         else:
@@ -136,16 +152,17 @@ class IFPClassifier(ClassifierMixin, BaseEstimator):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file. It holds the enrolled features, which are biometric data."""
         check_is_fitted(self)
-        header = {"params": self.get_params(), "regions": self.regions_, "metric": self.metric_}
+        params = self.get_params() | {"random_state": self.seed_}
         arrays = {"features": self.features_, "people": np.array(self.people_.tolist())}
         svms = self.ensemble_.to_arrays() if self.ensemble_ else {}
-        storage.save(path, "IFPClassifier", header, arrays | svms)
+        _FILE.save(path, _Header(params, self.regions_, self.metric_), arrays | svms)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        with storage.opened(path, "IFPClassifier") as (header, arrays):
-            model, features = cls(**header["params"]), arrays["features"]
-            model.regions_, model.metric_ = header["regions"], header["metric"]
+        with _FILE.opened(path) as (header, arrays):
+            model, features = cls(**header.params), arrays["features"]
+            model.regions_, model.metric_ = header.regions, header.metric
+            model.seed_ = _seed(model.random_state)
             model.n_features_in_ = features.shape[1]
             require(arrays["people"].shape == (len(features),) and np.isfinite(features).all())
             has_svms = arrays.keys() - {"features", "people"}
@@ -159,7 +176,7 @@ class IFPClassifier(ClassifierMixin, BaseEstimator):
         self.features_, self.people_ = features, people
         self.classes_, owners = np.unique(people, return_inverse=True)
         self._galleries = Galleries(
-            features, owners, sample_keys(features), self.regions_, self.metric_, self.random_state
+            features, owners, sample_keys(features), self.regions_, self.metric_, self.seed_
         )
         self._fit_for_sole_photos()
 
@@ -188,3 +205,9 @@ class IFPClassifier(ClassifierMixin, BaseEstimator):
             sole = self._galleries.sizes == 1
             margins[:, sole] = self._for_sole_photos.margins(table[:, sole])
         return margins
+
+
+def _seed(state: Any) -> int:
+    """The galleries need one number for as long as the model lives."""
+    generator = check_random_state(state)
+    return int(state if isinstance(state, numbers.Integral) else generator.randint(2**31))

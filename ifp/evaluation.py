@@ -1,15 +1,24 @@
 """IFP under a protocol, beside nearest neighbour and chance on the same galleries."""
 
+import dataclasses
 from collections import Counter
-from typing import Any
 
 import joblib
 import numpy as np
 
 from age_datasets import Faces, InputError
-from age_datasets.metrics.recognition import cmc, hits, rank_accuracy, standings, verification
+from age_datasets.metrics.recognition import (
+    ErrorRates,
+    cmc,
+    error_rates,
+    hits,
+    rank_accuracy,
+    standings,
+)
 from age_datasets.progress import track
 from age_datasets.protocols import Protocol, Split
+from age_datasets.protocols.split import Overlap
+from age_datasets.results import Record, if_known, inline
 from ifp.distances import Metric
 from ifp.ensemble import Ensemble
 from ifp.pairing import Galleries, nearest_neighbour_scores
@@ -19,7 +28,50 @@ from ifp.settings import Settings
 _GAP_BANDS = {"0-5": (0, 5), "5-10": (5, 10), "10-20": (10, 20), "20+": (20, np.inf)}
 
 
-def evaluate(faces: Faces, settings: Settings, protocol: Protocol) -> dict[str, Any]:
+@dataclasses.dataclass(frozen=True)
+class Figures(Record):
+    """Pooled over the folds. `chosen` counts the folds that took each setting."""
+
+    images: int
+    without_match: int
+    people: int
+    pairs: int
+    folds: int
+    rank1: float | None
+    chance_rank1: float
+    pair_accuracy: float
+    tpr: float
+    tnr: float
+    cmc: list[float | None]
+    chosen: dict[str, int]
+    rates: ErrorRates = inline()
+
+
+@dataclasses.dataclass(frozen=True)
+class AgeGap:
+    years: str
+    probes: int
+    rank1: float | None
+    nearest_neighbour_rank1: float | None
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Result(Record):
+    dataset: str
+    synthetic: bool
+    protocol: str
+    features: str
+    metric: str
+    skipped: int
+    figures: Figures = inline()
+    overlap: Overlap | None = if_known()
+    note: str | None = if_known()
+    nearest_neighbour_rank1: float | None
+    nearest_neighbour_cmc: list[float | None]
+    by_mean_age_gap: list[AgeGap]
+
+
+def evaluate(faces: Faces, settings: Settings, protocol: Protocol) -> Result:
     """Train without the held-out people, then rank their images against all individuals."""
     settings.check()
     features = settings.extract(faces)
@@ -30,28 +82,29 @@ def evaluate(faces: Faces, settings: Settings, protocol: Protocol) -> dict[str, 
     _, neighbour = _rank(nearest_neighbour_scores(whole_face), owners)
     figures, standing = score_table(table, owners, settings, protocol)
     neighbour[np.isnan(standing)] = np.nan  # a split column tests only some images
-    splits = [*protocol] if protocol.name == "lists" else []
-    return {
-        "dataset": faces.dataset,
-        "synthetic": faces.synthetic,
-        "protocol": protocol.name,
-        "features": settings.features,
-        "metric": metric,
-        "skipped": len(faces.skipped),
-        **figures,
-        **({"overlap": splits[0].overlap(faces), "note": splits[0].note} if splits else {}),
-        "nearest_neighbour_rank1": rank_accuracy(neighbour),
-        "nearest_neighbour_cmc": cmc(neighbour),
-        "by_mean_age_gap": [
-            {
-                "years": years,
-                "probes": len(hits(standing[members])),
-                "rank1": rank_accuracy(standing[members]),
-                "nearest_neighbour_rank1": rank_accuracy(neighbour[members]),
-            }
+    stated = protocol[0] if protocol.name == "lists" else None
+    return Result(
+        dataset=faces.dataset,
+        synthetic=faces.synthetic,
+        protocol=protocol.name,
+        features=settings.features,
+        metric=metric,
+        skipped=len(faces.skipped),
+        figures=figures,
+        overlap=stated.overlap(faces) if stated else None,
+        note=stated.note if stated else None,
+        nearest_neighbour_rank1=rank_accuracy(neighbour),
+        nearest_neighbour_cmc=cmc(neighbour),
+        by_mean_age_gap=[
+            AgeGap(
+                years,
+                len(hits(standing[members])),
+                rank_accuracy(standing[members]),
+                rank_accuracy(neighbour[members]),
+            )
             for years, members in _age_gap_bands(faces, owners).items()
         ],
-    }
+    )
 
 
 def _age_gap_bands(faces: Faces, owners: np.ndarray) -> dict[str, np.ndarray]:
@@ -91,7 +144,7 @@ def fit_on(rows: np.ndarray, table: np.ndarray, owners: np.ndarray, settings: Se
 
 def score_table(
     table: np.ndarray, owners: np.ndarray, settings: Settings, protocol: Protocol
-) -> tuple[dict[str, Any], np.ndarray]:
+) -> tuple[Figures, np.ndarray]:
     """Figures pooled over the folds, which hold out no image twice, and the `standings`."""
     margins, votes = np.full(table.shape[:2], -np.inf), np.empty(table.shape[:2], bool)
     tested = np.zeros(len(table), bool)
@@ -108,21 +161,21 @@ def score_table(
     if not matched.any():
         raise InputError("no test image has another photo of its person to match: add photos")
     true_positives, true_negatives = votes[mates].mean(), 1 - votes[rivals].mean()
-    return {
-        "images": int(matched.sum()),
-        "without_match": int((tested & ~matched).sum()),
-        "people": table.shape[1],
-        "pairs": int((mates | rivals).sum()),
-        "folds": len(protocol),
-        "rank1": rank_accuracy(standing),
-        "chance_rank1": float(np.mean(1 / (1 + rivals[matched].sum(-1)))),
-        "pair_accuracy": float(true_positives + true_negatives) / 2,
-        "tpr": float(true_positives),
-        "tnr": float(true_negatives),
-        **verification(margins[mates], margins[rivals]),
-        "cmc": cmc(standing),
-        "chosen": dict(choices.most_common()),
-    }, standing
+    return Figures(
+        images=int(matched.sum()),
+        without_match=int((tested & ~matched).sum()),
+        people=table.shape[1],
+        pairs=int((mates | rivals).sum()),
+        folds=len(protocol),
+        rank1=rank_accuracy(standing),
+        chance_rank1=float(np.mean(1 / (1 + rivals[matched].sum(-1)))),
+        pair_accuracy=float(true_positives + true_negatives) / 2,
+        tpr=float(true_positives),
+        tnr=float(true_negatives),
+        cmc=cmc(standing),
+        chosen=dict(choices.most_common()),
+        rates=error_rates(margins[mates], margins[rivals]),
+    ), standing
 
 
 def _fold(

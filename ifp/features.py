@@ -18,11 +18,11 @@ _LBP_POINTS = 8
 
 
 class _Extractor(TransformerMixin, BaseEstimator, abc.ABC):
-    def fit(self, crops: np.ndarray, people: Any = None) -> Self:
+    def fit(self, X: np.ndarray, y: Any = None) -> Self:
         return self
 
-    def transform(self, crops: np.ndarray) -> np.ndarray:
-        crops = np.asarray(crops)
+    def transform(self, X: np.ndarray) -> np.ndarray:
+        crops = np.asarray(X)
         square = crops.ndim == 4 and crops.shape[2:] == (crops.shape[1], 3)
         if crops.dtype != np.uint8 or not square or not crops.size:
             raise InputError(

@@ -26,17 +26,36 @@ from age_datasets.matching.thresholds import (
     require_measurable,
 )
 from age_datasets.photos.probes import Photo, Photos, find_probes
-from age_datasets.storage.records import checked
-from ifp import storage
+from age_datasets.results import Json
+from age_datasets.storage.formats import Format
 from ifp.ensemble import Ensemble
 from ifp.evaluation import fit_on, owners_of, pair_table
 from ifp.pairing import Galleries, sample_keys
 from ifp.regions import REGIONS
 from ifp.settings import EXTRACTORS, Settings
+from ifp.storage import ModelFile
 
 _MOST_CALIBRATION_IMAGES = 400
 _CLEAR_MARGIN = 1.0
 _UNSEEN = "0"  # the key of a probe from which no gallery is shielded
+
+
+@dataclasses.dataclass(frozen=True)
+class _Tail:
+    caution: float
+    spread: float | None
+
+
+@dataclasses.dataclass(frozen=True)
+class _Header:
+    settings: Settings
+    preprocessing: Framing
+    thresholds: tuple[float, float]
+    tails: tuple[_Tail | None, _Tail | None] = (None, None)
+    measured: Json | None = None
+
+
+_FILE = ModelFile("FaceMatcher", Format(_Header))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -53,7 +72,7 @@ class FaceMatcher:
     ensemble: Ensemble
     for_photo: Threshold
     for_person: Threshold
-    measured: dict[str, Any] | None = None
+    measured: Json | None = None
 
     @classmethod
     def fit(cls, faces: Faces, settings: Settings) -> "FaceMatcher":
@@ -145,31 +164,24 @@ class FaceMatcher:
         return identify_each(probes, score, people, threshold, top)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        thresholds = self.for_photo, self.for_person
-        header = {
-            "settings": dataclasses.asdict(self.settings),
-            "preprocessing": dataclasses.asdict(self.framing),
-            "thresholds": [threshold.score for threshold in thresholds],
-            "tails": [{"caution": one.caution, "spread": one.spread} for one in thresholds],
-            "measured": self.measured,
-        }
-        storage.save(path, "FaceMatcher", header, self.ensemble.to_arrays())
+        photo, person = self.for_photo, self.for_person
+        tails = _Tail(photo.caution, photo.spread), _Tail(person.caution, person.spread)
+        header = _Header(
+            self.settings, self.framing, (photo.score, person.score), tails, self.measured
+        )
+        _FILE.save(path, header, self.ensemble.to_arrays())
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "FaceMatcher":
-        with storage.opened(path, "FaceMatcher") as (header, arrays):
-            settings, ensemble = checked(Settings, header["settings"]), Ensemble.from_arrays(arrays)
-            rate = {"false_accept_rate": settings.false_accept_rate}
+        with _FILE.opened(path) as (header, arrays):
+            settings, ensemble = header.settings, Ensemble.from_arrays(arrays)
             photo, person = (
-                checked(Threshold, {"score": score} | rate | tail)
-                for score, tail in zip(
-                    header["thresholds"], header.get("tails", [{}] * 2), strict=True
-                )
+                Threshold(score, settings.false_accept_rate, **vars(tail) if tail else {})
+                for score, tail in zip(header.thresholds, header.tails, strict=True)
             )
-            framing = checked(Framing, header["preprocessing"])
             require(ensemble.fits(1 if settings.features == "dlib" else len(REGIONS)))
             require(settings.features in EXTRACTORS and settings.seed >= 0)
-            return cls(settings, framing, ensemble, photo, person, header.get("measured"))
+            return cls(settings, header.preprocessing, ensemble, photo, person, header.measured)
 
     def _certain(self, margin: float, threshold: float) -> float:
         """The score of a photo against itself. A distance of 0 lies so far from all training pairs
@@ -180,7 +192,7 @@ class FaceMatcher:
         if self.ensemble.statistics == "paper":
             raise InputError(
                 "the paper's statistic is 0 for any single photo: "
-                "save a model with --statistics min"
+                'save a model with `statistics="min"`'
             )
 
     def _extract(self, crops: np.ndarray) -> np.ndarray:

@@ -22,6 +22,8 @@ EXTRACTORS = {
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
+    """The method."""
+
     features: Literal["raw", "lbp-face", "lbp-regions", "dlib", "embeddings"] = "lbp-regions"
     """The paper's three features, dlib's descriptor, or the embeddings of an .npz source."""
     metric: Metric | Literal["auto"] = "auto"
@@ -37,15 +39,15 @@ class Settings:
 
     def check(self) -> None:
         if not 0 <= self.seed < 2**31:
-            raise InputError(f"--seed must be 0 or more and below {2**31}, not {self.seed}")
+            raise InputError(f"`seed` must be 0 or more and below {2**31}, not {self.seed}")
         if not 0 < self.false_accept_rate < 1:
-            raise InputError("--false-accept-rate must be above 0 and below 1")
+            raise InputError("`false_accept_rate` must be above 0 and below 1")
 
     def extract(self, faces: Faces) -> np.ndarray:
         if faces.embeddings is not None and self.features == "embeddings":
             return faces.embeddings
         if faces.embeddings is not None or self.features == "embeddings":
-            raise InputError("--features embeddings goes with an .npz source, and only with one")
+            raise InputError('`features="embeddings"` goes with an .npz source, and only with one')
         if self.features == "dlib":
             return stored_descriptors(faces)
         return EXTRACTORS[self.features]().transform(faces.images)

@@ -1,15 +1,30 @@
-"""Figures and names as text, for the terminal and the report."""
+"""Figures and names as text, for the terminal, spreadsheets and the report."""
 
+import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-Result = dict[str, Any]
+import numpy as np
 
 
 def printable(text: str) -> str:
     """Names come from the user's files, and must not steer a terminal or break a picture."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", lambda match: ascii(match[0])[1:-1], text)
+
+
+def spreadsheet_cell(cell: Any, *, is_file: bool = False) -> Any:
+    """A spreadsheet would run a name like =SUM(A1).jpg; as ./=SUM(A1).jpg it is the same file.
+
+    A file without a suffix could be taken for a number or a date. Other text gets an apostrophe.
+    """
+    if not isinstance(cell, str):
+        return cell.item() if isinstance(cell, np.generic) else cell
+    text = printable(cell)
+    is_formula = text.lstrip().startswith(("=", "+", "-", "@"))
+    if is_file and text and (is_formula or not text[-1].isalpha()) and not text.startswith("/"):
+        return f"./{text}"
+    return f"'{text}" if is_formula else text
 
 
 def percent(rate: float | None) -> str:
@@ -20,35 +35,48 @@ def number(value: float | None) -> str:
     return "-" if value is None else f"{value:.2f}"
 
 
+def quantity(value: float | None, beside: float | None = None) -> str:
+    """A figure on any scale, to three digits of its own or of the size `beside`."""
+    if value is None:
+        return "-"
+    size = abs(beside or value)
+    decimals = 2 - math.floor(math.log10(size)) if 0 < size < math.inf else 0
+    return f"{value:.{max(decimals, 0)}f}"
+
+
 def box_text(box: Sequence[int] | None) -> str:
     return "({}, {}) to ({}, {})".format(*box) if box else ""
 
 
-def heading(result: Result) -> str:
+def rows_of(result: Mapping[str, Any]) -> str:
+    return "rows" if result["dataset"] in ("numbers", "arrays") else "images"
+
+
+def heading(result: Mapping[str, Any]) -> str:
     name = "synthetic drawn faces" if result["synthetic"] else result["dataset"]
     fold = f" fold {result['fold']}" if "fold" in result else ""
     protocol = f", {result['protocol']}{fold}" if "protocol" in result else ""
     part = f" {result['evaluated_on']}" if "evaluated_on" in result else ""
     return (
-        f"{name}{protocol}: {result['images']:,}{part} images; "
+        f"{name}{protocol}: {result['images']:,}{part} {rows_of(result)}; "
         f"{result['skipped']:,} left out of the set"
     )
 
 
-def caveats(result: Result) -> list[str]:
+def caveats(result: Mapping[str, Any]) -> list[str]:
     """What must be said beside a result's figures."""
-    lines = []
+    lines, rows = [], rows_of(result)
     if result.get("without_match"):
         lines.append(
             f"{result['without_match']:,} probes have no match in the gallery, and are not counted."
         )
     if any((overlap := result.get("overlap") or {}).values()):
         lines.append(
-            f"Overlap: {overlap['person']:,} of these images show a person seen in training, "
-            f"and {overlap['image']:,} are copies of a training image."
+            f"Overlap: {overlap['person']:,} of these {rows} show a person seen in training, "
+            f"and {overlap['image']:,} are copies of a training {rows[:-1]}."
         )
     if result.get("evaluated_on") == "validation":
-        lines.append("These images also chose and calibrated the model; test it on another set.")
+        lines.append(f"These {rows} also chose and calibrated the model; test it on another set.")
     if result.get("note"):
         lines.append(f"Note: {result['note']}.")
     return lines

@@ -5,10 +5,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from ordcon_jax.models.pretrained import imagenet_variables
 
 from age_datasets import InputError
 from ordcon_jax.models import convolution, pooling
-from ordcon_jax.models.pretrained import imagenet_variables
 from ordcon_jax.training.augmentation import augment
 from ordcon_jax.training.config import Config
 from ordcon_jax.trunks.layers.normalisation import BatchNorm

@@ -19,6 +19,7 @@ import numpy as np
 import tensorflow_datasets as tfds
 
 from age_datasets.options import SYNTHETIC, DataOptions, DatasetName
+from age_datasets.progress import without_absl_logs
 from age_datasets.sources.source import Source
 from age_datasets.store import STORE_VERSION
 from age_datasets.store.arrays import read_arrays, write_arrays
@@ -80,7 +81,10 @@ class AgeFaces(tfds.core.ShardBasedBuilder):
             for abandoned in folder.parent.glob("*incomplete*"):
                 shutil.rmtree(abandoned)
             kwargs["download_config"] = tfds.download.DownloadConfig(try_download_gcs=False)
-            with contextlib.redirect_stdout(io.StringIO()):  # TFDS narrates on stdout
+            with (
+                without_absl_logs(),
+                contextlib.redirect_stdout(io.StringIO()),
+            ):  # TFDS narrates on stdout
                 super().download_and_prepare(**kwargs)
 
     def _shard_iterators_per_split(self, dl_manager: object) -> dict[str, list[Any]]:

@@ -5,7 +5,10 @@ from collections.abc import Iterator
 
 
 class InputError(ValueError):
-    """Bad input. The message is one line that names the cause and the cure."""
+    """Bad input. The message is one line that names the cause and the cure.
+
+    It names arguments as `name` or `name=value`, which the command line shows as flags.
+    """
 
 
 class Damaged(InputError):

@@ -2,14 +2,14 @@
 
 import dataclasses
 import functools
-import hashlib
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from age_datasets.errors import InputError
-from age_datasets.options import SYNTHETIC, Framing
+from age_datasets.options import AGE, SYNTHETIC, Framing
+from age_datasets.storage.records import checksum
 
 MAX_AGE = 130
 
@@ -30,12 +30,15 @@ class Faces:
         files: Each image's name in its source.
         digests: A hash that the copies of one image share, resized or mirrored ones too.
         dataset: The kind of source, such as "fgnet".
-        embeddings: `[N, d]`, where the source held embeddings in place of images.
+        embeddings: `[N, d]`, where the source held embeddings or numbers in place of images.
         folder: Where the set is stored, and things computed from it are cached.
         hashes: A hash of each image's exact pixels, where that is not its digest.
         signatures: What `copies` recognises each image by.
         parts: What the source's split column says of each image.
         doubt: Why it cannot be split yet: it names no people, and has a column that could.
+        label: The name of what is to be learned.
+        values: That label in float64, unless it is age.
+        columns: The titles of a table of numbers' inputs.
     """
 
     images: np.ndarray
@@ -54,6 +57,9 @@ class Faces:
     signatures: np.ndarray | None = None
     parts: np.ndarray | None = None
     doubt: str = ""
+    label: str = AGE
+    values: np.ndarray | None = None
+    columns: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.files)
@@ -61,6 +67,11 @@ class Faces:
     @property
     def synthetic(self) -> bool:
         return self.dataset == SYNTHETIC
+
+    @functools.cached_property
+    def labels(self) -> np.ndarray:
+        """The label to be learned, in float64. Ages lose what float32 added to their decimals."""
+        return self.ages.astype(np.float64).round(5) if self.values is None else self.values
 
     @property
     def exact_hashes(self) -> np.ndarray:
@@ -72,21 +83,19 @@ class Faces:
         parts = {
             "files": self.files,
             "images": self.exact_hashes,
-            "ages": self.ages,
+            "ages" if self.values is None else "labels": self.labels,
             "people": self.people,
         }
-        return {
-            name: hashlib.sha256(repr(values.tolist()).encode()).hexdigest()[:16]
-            for name, values in parts.items()
-        }
+        return {name: checksum(values.tolist()) for name, values in parts.items()}
 
     def require_no_doubt(self) -> None:
         if self.doubt:
             raise InputError(self.doubt)
 
-    def require_ages(self) -> None:
+    def require_labels(self) -> None:
         cure = "an age column, or names with one clear age, like age23.jpg or age9mo.jpg"
-        self._require(np.isnan(self.ages), "age", cure)
+        cure = cure if self.values is None else "a number in every row of that column"
+        self._require(np.isnan(self.labels), self.label, cure)
 
     def require_people(self) -> None:
         self.require_no_doubt()

@@ -4,9 +4,13 @@ import dataclasses
 from typing import ClassVar, Literal
 
 SYNTHETIC = "synthetic"
+NUMBERS = "numbers"
 NOBODY = "none"  # as `person_column`
+AGE = "age"
 
-DatasetName = Literal["fgnet", "morph", "agedb", "cacd", "utkface", "csv", "folders", "photos"]
+DatasetName = Literal[
+    "fgnet", "morph", "agedb", "cacd", "utkface", "csv", "folders", "photos", "numbers"
+]
 ProtocolName = Literal[
     "kfold",
     "lopo",
@@ -50,12 +54,24 @@ class DataOptions:
     """Keep one image of each person at each age."""
     person_column: str | None = None
     """The column or .npz key that names people; `folder` for each photo's; `none` for no people."""
+    label: str | None = None
+    """The numeric column or .npz key to learn, in place of age."""
+    drop_columns: tuple[str, ...] = ()
+    """Columns of a table of numbers that are no inputs."""
 
     first_edition: ClassVar[bool] = False
 
     @property
     def framing(self) -> Framing:
         return Framing(landmarks=self.landmarks)
+
+    @property
+    def is_of_ages(self) -> bool:
+        return (self.label or AGE).strip().casefold() == AGE
+
+    @property
+    def label_name(self) -> str:
+        return AGE if self.is_of_ages else str(self.label).strip()
 
 
 class FirstEdition(DataOptions):

@@ -3,29 +3,32 @@
 import dataclasses
 from collections.abc import Sequence
 
-from tyro.conf import Positional
-
 from age_datasets import DataOptions
 from age_datasets.options import DatasetName
 from ordcon_jax.cli.output import show
-from ordcon_jax.cli.parsing import Json, PersonColumn, parse
+from ordcon_jax.cli.parsing import Output, parse, positional
 from ordcon_jax.cli.results import result_lines
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Arguments:
-    run: Positional[str]
+    run: str = positional()
     """A run, or a bundle together with --data."""
     data: str | None = None
     """Score all of this other set, in place of the run's held-out part."""
     dataset: DatasetName | None = None
     """The kind of that set. Recognised from its file names when left out."""
-    person_column: PersonColumn = None
+    person_column: str | None = None
+    """The column or .npz key that names people, or none."""
+    label: str | None = None
+    """The column of the model's label, if that set names it otherwise."""
+    drop_columns: tuple[str, ...] = ()
+    """Columns of a table of numbers to pass over."""
     pairs: str | None = None
     """Identity: a ten-fold list of `left right flag` lines, or `cacd-vs`."""
     distractors: str | None = None
     """Identity: a set of other people's faces, for the MegaFace protocol."""
-    json: Json = False
+    output: Output
 
 
 def run(arguments: Sequence[str]) -> None:
@@ -35,8 +38,13 @@ def run(arguments: Sequence[str]) -> None:
     result = evaluate(
         args.run,
         args.data,
-        DataOptions(args.dataset, person_column=args.person_column),
+        DataOptions(
+            args.dataset,
+            person_column=args.person_column,
+            label=args.label,
+            drop_columns=args.drop_columns,
+        ),
         pairs=args.pairs,
         distractors=args.distractors,
     )
-    show(result, args.json, result_lines)
+    show(result, args.output.json, result_lines)

@@ -2,31 +2,28 @@
 
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Literal
 
-from tyro.conf import Positional
-
-from age_datasets import DataOptions
+from age_datasets import SYNTHETIC, DataOptions
+from age_datasets.results import Json
 from ordcon_jax.cli import train
 from ordcon_jax.cli.output import show, table
-from ordcon_jax.cli.parsing import parse
-from ordcon_jax.formatting import Result, caveats, heading, number, percent
-
-ExperimentName = Literal[
-    "objectives", "identity-ablation", "age-groups", "lopo", "cross-dataset", "transfer", "imagenet"
-]
+from ordcon_jax.cli.parsing import positional
+from ordcon_jax.cli.process import training
+from ordcon_jax.formatting import caveats, heading, number, percent, quantity
+from ordcon_jax.settings import only
+from ordcon_jax.training.config import Config
 
 _Style = Callable[[float | None], str]
 _WITH_INTERVALS: dict[str, tuple[str, _Style]] = {
-    "mae": ("MAE", number),
+    "mae": ("MAE", quantity),
     "rank1": ("rank-1", percent),
     "rank1_gap10": ("10+ years apart", percent),
 }
 _PLAIN: dict[str, tuple[str, _Style]] = {
-    "cs5": ("CS@5", percent),
+    "cs5": ("cumulative score", percent),
     "div": ("Div", number),
     "coverage": ("inside the 90% interval", percent),
-    "baseline_mae": ("MAE of the training median", number),
+    "baseline_mae": ("MAE of the training median", quantity),
     "eer": ("EER", percent),
     "age_probe_mae": ("age probe MAE", number),
 }
@@ -34,7 +31,7 @@ _PLAIN: dict[str, tuple[str, _Style]] = {
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Arguments(train.Arguments):
-    name: Positional[ExperimentName]
+    name: str = positional()
     """The first four use a frozen backbone, and take minutes. The others train ResNets."""
     out: str
     """The folder for all experiments; each gets its own inside it."""
@@ -47,33 +44,35 @@ class Arguments(train.Arguments):
 
 
 def run(arguments: Sequence[str]) -> None:
-    args = parse(arguments, Arguments, "experiment")
-    with train.joined(args.cluster):
+    args, stated, _ = train.read_request(arguments, Arguments, "experiment")
+    with training(args.cluster):
         from ordcon_jax.evaluation.data import Data
         from ordcon_jax.experiments.runner import run_experiment
 
-        data = Data.open(args.data, args.reading)
-        alike = DataOptions(None, args.reading.landmarks, person_column=args.other_person_column)
+        reading = args.reading
+        alike = DataOptions(
+            None, reading.landmarks, person_column=args.other_person_column, label=reading.label
+        )
         result = run_experiment(
             args.name,
-            data,
+            Data.open(args.data or SYNTHETIC, reading),
             args.out,
             Data.open(args.other, alike) if args.other else None,
             preset=args.preset,
             seeds=args.seeds,
-            **args.overrides(arguments),
+            **only(Config, stated),
         )
-    show(result, args.json, _lines)
+    show(result, args.output.json, _lines)
 
 
-def _lines(result: Result) -> Iterator[str]:
+def _lines(result: Json) -> Iterator[str]:
     yield from _comparison(result)
     if "other" in result:
         yield from _comparison(result["other"])
     yield "In brackets: 95% intervals by bootstrap over people, paired for the differences."
 
 
-def _comparison(result: Result) -> Iterator[str]:
+def _comparison(result: Json) -> Iterator[str]:
     yield heading(result)
     arms = result["arms"]
     names = [arm["name"] for arm in arms]
@@ -98,7 +97,7 @@ def _columns(names: list[str], columns: dict[str, list[str]]) -> list[str]:
     return [*table([("", *filled), *zip(names, *filled.values(), strict=True)]), ""]
 
 
-def _interval(figure: dict[str, Any] | None, style: _Style) -> str:
+def _interval(figure: Json | None, style: _Style) -> str:
     if figure is None:
         return "-"
     return f"{style(figure['mean'])} ({style(figure['low'])} to {style(figure['high'])})"

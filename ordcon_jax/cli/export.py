@@ -4,40 +4,36 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from tyro.conf import Positional
-
 import ordcon_jax
+from age_datasets.results import Json
 from ordcon_jax.cli.output import show
-from ordcon_jax.cli.parsing import Json, parse
-from ordcon_jax.formatting import Result
+from ordcon_jax.cli.parsing import Output, parse, positional
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Arguments:
-    run: Positional[str]
+    run: str = positional()
     """A run or a bundle."""
     out: str
     """A new folder for a bundle, or a new file for the other formats."""
     format: Literal["bundle", "stablehlo", "onnx"] = "bundle"
     """A bundle opens with ordcon_jax.load; the others run without this package."""
-    json: Json = False
+    output: Output
 
 
 def run(arguments: Sequence[str]) -> None:
     args = parse(arguments, Arguments, "export")
-    from ordcon_jax.inference.export import export, missing_backbone
-
     model = ordcon_jax.load(args.run)
     result = {
         "out": args.out,
         "format": args.format,
-        "largest_difference": export(model, args.format, args.out),
-        "note": missing_backbone(model, args.format),
+        "largest_difference": model.export(args.out, args.format),
+        "note": model.trunk.missing_from_export(args.format),
     }
-    show(result, args.json, _lines)
+    show(result, args.output.json, _lines)
 
 
-def _lines(result: Result) -> Iterator[str]:
+def _lines(result: Json) -> Iterator[str]:
     yield f"Wrote {result['out']}. It matches the Flax model to {result['largest_difference']:.1e}."
     if result["note"]:
         yield result["note"]

@@ -4,18 +4,17 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from tyro.conf import OmitArgPrefixes
-
 import age_datasets
 from age_datasets import DataOptions, InputError
 from age_datasets.protocols import Protocol
+from age_datasets.results import Json
 from age_datasets.storage.files import as_path
 from ifp import FaceMatcher
 from ifp.evaluation import evaluate
 from ifp.settings import Settings
 from ordcon_jax.cli.output import show, table
-from ordcon_jax.cli.parsing import Json, parse
-from ordcon_jax.formatting import Result, caveats, heading, percent
+from ordcon_jax.cli.parsing import Output, parse
+from ordcon_jax.formatting import caveats, heading, percent
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -27,9 +26,9 @@ class Arguments:
     that column if there is one, and otherwise kfold."""
     out: str | None = None
     """Also train on all the data, and save a model for verify, identify and report here."""
-    json: Json = False
-    method: OmitArgPrefixes[Settings]
-    reading: OmitArgPrefixes[DataOptions]
+    output: Output
+    method: Settings
+    reading: DataOptions
 
 
 def run(arguments: Sequence[str]) -> None:
@@ -43,11 +42,11 @@ def run(arguments: Sequence[str]) -> None:
     matcher = FaceMatcher.fit(faces, args.method) if args.out else None
     result = evaluate(faces, args.method, protocol)
     if matcher and args.out:
-        dataclasses.replace(matcher, measured=result).save(args.out)
-    show(result, args.json, _lines)
+        dataclasses.replace(matcher, measured=result.to_json()).save(args.out)
+    show(result, args.output.json, _lines)
 
 
-def _lines(result: Result) -> Iterator[str]:
+def _lines(result: Json) -> Iterator[str]:
     yield heading(result)
     yield (
         f"{result['features']}, {result['metric']}: {result['pairs']:,} pairs of a face and an "

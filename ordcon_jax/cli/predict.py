@@ -2,78 +2,96 @@
 
 import csv
 import dataclasses
+import functools
+import math
 import sys
 from collections.abc import Sequence
-from typing import Any
-
-from tyro.conf import Positional
 
 import ordcon_jax
 from age_datasets import InputError
+from age_datasets.results import Json
 from age_datasets.sources.layouts.tabled import PREDICTION_COLUMNS
 from ordcon_jax.cli.output import show, table
-from ordcon_jax.cli.parsing import Aligned, EveryFace, Json, parse
-from ordcon_jax.formatting import box_text, printable
-
-_YEARS = ("age", "low", "high")
+from ordcon_jax.cli.parsing import Output, parse, positional
+from ordcon_jax.formatting import box_text, quantity, spreadsheet_cell
 
 
 @dataclasses.dataclass(frozen=True)
+class Finding:
+    """How faces are found."""
+
+    every_face: bool = True
+    """A row for every face in a photo, or only for the dominant one."""
+    aligned: bool = False
+    """The photos are already crops in the model's framing."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Arguments:
-    model: Positional[str]
+    model: str = positional()
     """A run or a bundle."""
-    photos: Positional[tuple[str, ...]]
-    """Photos, or folders of them."""
-    every_face: EveryFace = True
-    aligned: Aligned = False
-    json: Json = False
+    photos: tuple[str, ...] = positional()
+    """Photos or folders of them; for a model of a table or of embeddings, files like its own."""
     csv: bool = False
     """Print CSV."""
+    finding: Finding
+    output: Output
 
 
 def run(arguments: Sequence[str]) -> int:
     args = parse(arguments, Arguments, "predict")
-    if not args.photos:
-        raise InputError("no photos were given: name them after the model")
-    if args.json and args.csv:
+    if args.output.json and args.csv:
         raise InputError("--json and --csv both write to stdout: choose one")
+    from ordcon_jax.inference.files import estimate_file
+
     model = ordcon_jax.load(args.model)
-    estimates = model.predict_age(args.photos, aligned=args.aligned, every_face=args.every_face)
+    if model.framing or not isinstance(model, ordcon_jax.OrderedModel):
+        estimates = model.predict_photos(args.photos, **vars(args.finding))
+    else:
+        estimates = [one for path in args.photos for one in estimate_file(model, path)]
+    name = model.label.name
+    key = "value" if name in ("file", "box", *PREDICTION_COLUMNS) else name
     rows = [
-        {key: value for key, value in vars(one).items() if value is not None} for one in estimates
+        {
+            key if field == "value" else field: value
+            for field, value in vars(one).items()
+            if value is not None and value not in (-math.inf, math.inf)
+        }
+        for one in estimates
     ]
     if args.csv:
-        _write_csv(rows)
+        _write_csv(rows, key)
     else:
-        show(rows, args.json, _lines)
+        show(
+            rows,
+            args.output.json,
+            functools.partial(_lines, key=key, has_faces=bool(model.framing)),
+        )
     return int(all("error" in row for row in rows))
 
 
-def _lines(rows: list[dict[str, Any]]) -> list[str]:
-    def cells(row: dict[str, Any]) -> tuple[str, ...]:
+def _lines(rows: list[Json], key: str, has_faces: bool) -> list[str]:
+    def cells(row: Json) -> tuple[str, ...]:
         box = box_text(row.get("box"))
         if "error" in row:
             return row["file"], "-", row["error"], box
-        return row["file"], f"{row['age']:.1f}", f"{row['low']:.1f} to {row['high']:.1f}", box
+        width = row.get("high", 0) - row.get("low", 0)
+        value, low, high = (quantity(row.get(name), width) for name in (key, "low", "high"))
+        return row["file"], value, f"{low} to {high}", box
 
-    return table([("file", "age", "90% interval", "face"), *map(cells, rows)])
+    titles = (
+        ("file", key, "90% interval", "face") if has_faces else ("row", key, "90% interval", "")
+    )
+    return table([titles, *map(cells, rows)])
 
 
-def _write_csv(rows: list[dict[str, Any]]) -> None:
+def _write_csv(rows: list[Json], key: str) -> None:
     writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(PREDICTION_COLUMNS)
+    writer.writerow(("file", spreadsheet_cell(key), *PREDICTION_COLUMNS))
     for row in rows:
-        years = [f"{row[key]:.2f}" if key in row else "" for key in _YEARS]
-        writer.writerow(
-            [_as_text(row["file"]), *years, *row.get("box", [""] * 4), row.get("error", "")]
-        )
-
-
-def _as_text(name: str) -> str:
-    """A spreadsheet would run a name like =SUM(A1).jpg; as ./=SUM(A1).jpg it is the same file.
-
-    A name without a suffix could be taken for a number or a date.
-    """
-    name = printable(name)
-    risky = name.lstrip().startswith(("=", "+", "-", "@")) or not name[-1:].isalpha()
-    return f"./{name}" if risky and not name.startswith("/") else name
+        size = (row.get("high", 0) - row.get("low", 0)) / 100
+        numbers = [
+            quantity(row[name], size) if name in row else "" for name in (key, "low", "high")
+        ]
+        file = spreadsheet_cell(row["file"], is_file=not row["file"].startswith("line "))
+        writer.writerow([file, *numbers, *row.get("box", [""] * 4), row.get("error", "")])

@@ -5,33 +5,32 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from tyro.conf import OmitArgPrefixes, Positional
-
 import age_datasets
 from age_datasets import DataOptions, InputError
-from age_datasets.store.summary import summarise, write_age_histogram, write_contact_sheet
+from age_datasets.results import Json
+from age_datasets.store.summary import summarise, write_contact_sheet, write_histogram
 from ordcon_jax.cli.output import show
-from ordcon_jax.cli.parsing import Json, parse
-from ordcon_jax.formatting import Result
+from ordcon_jax.cli.parsing import Output, parse, positional
+from ordcon_jax.formatting import rows_of
 
 _SKIPPED_SHOWN = 20
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Arguments:
-    source: Positional[str]
+    source: str = positional()
     """A folder, an archive, a CSV, or `synthetic` for the drawn faces."""
-    reading: OmitArgPrefixes[DataOptions]
+    reading: DataOptions
     contact_sheet: Path | None = None
-    """Write a picture of crops, from the youngest to the oldest, to this new .png or .jpg."""
+    """Write a picture of crops, from the lowest label to the highest, to this new .png or .jpg."""
     histogram: Path | None = None
-    """Write a histogram of the ages to this new .png or .jpg."""
-    json: Json = False
+    """Write a histogram of the label to this new .png or .jpg."""
+    output: Output
 
 
 def run(arguments: Sequence[str]) -> None:
     args = parse(arguments, Arguments, "data")
-    pictures = {args.contact_sheet: write_contact_sheet, args.histogram: write_age_histogram}
+    pictures = {args.contact_sheet: write_contact_sheet, args.histogram: write_histogram}
     for path in filter(None, pictures):
         if path.exists() or path.suffix.lower() not in (".png", ".jpg", ".jpeg"):
             raise InputError(f"cannot write {path}: give a new file that ends in .png or .jpg")
@@ -39,22 +38,29 @@ def run(arguments: Sequence[str]) -> None:
     for path in filter(None, pictures):
         path.parent.mkdir(parents=True, exist_ok=True)
         pictures[path](faces, path)  # type: ignore[operator]
-    show(summarise(faces), args.json, _lines)
+    show(summarise(faces), args.output.json, _lines)
 
 
-def _lines(summary: Result) -> Iterator[str]:
+def _lines(summary: Json) -> Iterator[str]:
     name = "synthetic drawn faces" if summary["synthetic"] else summary["dataset"]
-    yield f"{name}: {summary['images']:,} images of {summary['people']:,} named people"
-    if summary["age_min"] is not None:
-        yield f"Ages {summary['age_min']} to {summary['age_max']}, median {summary['age_median']}"
-    for key in ("without_age", "without_person", "copies"):
-        if summary[key]:
-            yield f"{key.replace('_', ' ').capitalize()}: {summary[key]:,}"
+    label, rows = summary["label"], rows_of(summary)
+    yield f"{name}: {summary['images']:,} {rows} of {summary['people']:,} named people"
+    if extent := summary["label_range"]:
+        low, median, high = (f"{value:.10g}" for value in extent)
+        yield f"{label} from {low} to {high}, median {median}"
+    if summary["columns"]:
+        yield f"Inputs: {', '.join(summary['columns'])}"
+    counts = {
+        "without_label": f"Without {label}",
+        "without_person": "Without person",
+        "copies": "Copies",
+    }
+    yield from (f"{title}: {summary[key]:,}" for key, title in counts.items() if summary[key])
     for key in ("genders", "ethnicities"):
-        if counts := Counter[str](summary[key]).most_common():
-            yield f"{key.capitalize()}: " + ", ".join(f"{label} {n:,}" for label, n in counts)
+        if common := Counter[str](summary[key]).most_common():
+            yield f"{key.capitalize()}: " + ", ".join(f"{kind} {n:,}" for kind, n in common)
     if summary["without_person"] == summary["images"]:
-        yield "Without people, it will be split by image."
+        yield f"Without people, it will be split by {rows[:-1]}."
     skipped = summary["skipped"]
     yield f"Left out: {len(skipped):,}"
     yield from (f"  {item['file']}: {item['reason']}" for item in skipped[:_SKIPPED_SHOWN])

@@ -3,16 +3,13 @@
 import dataclasses
 from collections.abc import Sequence
 
-from tyro.conf import Positional
-
-from age_datasets import InputError
 from ordcon_jax.cli.output import show
-from ordcon_jax.cli.parsing import Json, parse
+from ordcon_jax.cli.parsing import Output, parse, positional
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Arguments:
-    runs: Positional[tuple[str, ...]]
+    runs: tuple[str, ...] = positional()
     """Folders of train, crossval or synthesize; or a model or JSON result of ordcon ifp."""
     out: str = "report.html"
     """The page. An earlier report there is replaced; any other file is left alone."""
@@ -20,14 +17,12 @@ class Arguments:
     """Where the runs' data lies now, if it has moved."""
     faces: bool = False
     """Also show faces from the data. The page may then be shared only as the data may."""
-    json: Json = False
+    output: Output
 
 
 def run(arguments: Sequence[str]) -> None:
     args = parse(arguments, Arguments, "report")
-    if not args.runs:
-        raise InputError("there is nothing to report on: give one run or more")
     from ordcon_jax.report.page import write_report
 
     path = write_report(args.runs, args.out, source=args.data, show_faces=args.faces)
-    show({"out": str(path)}, args.json, lambda result: [f"Wrote {result['out']}"])
+    show({"out": str(path)}, args.output.json, lambda result: [f"Wrote {result['out']}"])

@@ -2,34 +2,43 @@
 
 from collections.abc import Iterator
 
+from age_datasets.results import Json
 from ordcon_jax.cli.output import table
-from ordcon_jax.formatting import Result, caveats, heading, number, percent
+from ordcon_jax.formatting import caveats, heading, number, percent, quantity
 
 
-def result_lines(result: Result) -> Iterator[str]:
+def result_lines(result: Json) -> Iterator[str]:
     yield heading(result)
-    yield from {"age": _age, "identity": _identity, "pairs": _pairs}[result["task"]](result)
+    yield from {"identity": _identity, "pairs": _pairs}.get(result["task"], _estimates)(result)
     for name, mean in result.get("mean_over_folds", {}).items():
-        style = number if name.endswith("mae") else percent
+        style = quantity if name.endswith("mae") else percent
         spread = style(result["std_over_folds"].get(name))
         yield f"{name}, mean over {len(result['folds'])} folds: {style(mean)} (std {spread})"
     yield from caveats(result)
 
 
-def _age(result: Result) -> list[str]:
-    covered = f"{percent(result['coverage'])}, {result['interval_width']:.1f} years wide"
+def _estimates(result: Json) -> list[str]:
+    def sized(key: str) -> str:
+        return f"{quantity(result[key])} {result['unit']}".rstrip()
+
+    width = (
+        "without ends" if result["interval_width"] is None else f"{sized('interval_width')} wide"
+    )
+    within = (
+        [(f"CS@{result['tolerance']:g}", percent(result["cs5"]))] if result["tolerance"] else []
+    )
     return table(
         [
-            ("MAE", f"{result['mae']:.2f} years"),
-            ("MAE of the training median", f"{result['baseline_mae']:.2f} years"),
-            ("CS@5", percent(result["cs5"])),
+            (f"MAE of {result['label']}", sized("mae")),
+            ("MAE of the training median", sized("baseline_mae")),
+            *within,
             ("Div", number(result["div"])),
-            ("Inside the 90% interval", covered),
+            ("Inside the 90% interval", f"{percent(result['coverage'])}, {width}"),
         ]
     )
 
 
-def _identity(result: Result) -> Iterator[str]:
+def _identity(result: Json) -> Iterator[str]:
     rows = [("", "rank-1", "10+ years apart", "EER", "age probe MAE")]
     for name, figures in {"trained": result, **result["baselines"]}.items():
         rates = (percent(figures[key]) for key in ("rank1", "rank1_gap10", "eer"))
@@ -57,7 +66,7 @@ def _identity(result: Result) -> Iterator[str]:
         )
 
 
-def _pairs(result: Result) -> Iterator[str]:
+def _pairs(result: Json) -> Iterator[str]:
     yield (
         f"Accuracy {percent(result['pair_accuracy'])} (std "
         f"{percent(result['pair_accuracy_std'])}) on "
@@ -67,6 +76,6 @@ def _pairs(result: Result) -> Iterator[str]:
     yield from _accept_rates(result)
 
 
-def _accept_rates(result: Result) -> Iterator[str]:
+def _accept_rates(result: Json) -> Iterator[str]:
     if rates := result["tar_at_far"]:
         yield "TAR: " + ", ".join(f"{percent(tar)} at FAR {far}" for far, tar in rates.items())

@@ -4,13 +4,14 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from tyro.conf import OmitArgPrefixes
-
-from age_datasets import SYNTHETIC, DataOptions
+from age_datasets import DataOptions
+from age_datasets.results import Json
 from ordcon_jax.cli.output import show, table
-from ordcon_jax.cli.parsing import Json, parse
-from ordcon_jax.cli.train import joined
-from ordcon_jax.formatting import Result, heading, number, percent
+from ordcon_jax.cli.parsing import Output
+from ordcon_jax.cli.process import training
+from ordcon_jax.cli.train import read_request
+from ordcon_jax.formatting import heading, number, percent
+from ordcon_jax.settings import only
 from ordcon_jax.synthesis.config import GeneratorConfig
 from ordcon_jax.training.engine.launch import Cluster
 
@@ -19,29 +20,30 @@ from ordcon_jax.training.engine.launch import Cluster
 class Arguments:
     out: str
     """The folder for the generator, its checkpoints and ageing.png."""
-    data: str = SYNTHETIC
-    """A folder, an archive or a CSV, with ages and people."""
+    data: str | None = None
+    """A folder, an archive or a CSV, with ages and people. Default: the synthetic drawn faces."""
+    config: str | None = None
+    """A TOML file of settings. Flags win. Every run writes its own as config.toml."""
     judge: Literal["pixels", "dlib"] = "pixels"
     """What measures age and identity in the generated faces. Use dlib for real ones."""
-    json: Json = False
-    reading: OmitArgPrefixes[DataOptions]
-    config: OmitArgPrefixes[GeneratorConfig]
-    cluster: OmitArgPrefixes[Cluster]
+    output: Output
+    reading: DataOptions
+    settings: GeneratorConfig
+    cluster: Cluster
 
 
 def run(arguments: Sequence[str]) -> None:
-    args = parse(arguments, Arguments, "synthesize")
-    args.config.check()
-    with joined(args.cluster):
+    args, stated, _ = read_request(arguments, Arguments, "synthesize", undecided=())
+    with training(args.cluster):
         from ordcon_jax.evaluation.data import Data
         from ordcon_jax.evaluation.generator import synthesize
 
-        data = Data.open_for(args.out, args.data, args.reading)
-        result = synthesize(data, args.config, args.out, args.judge)
-    show(result, args.json, _lines)
+        data = Data.open_for(args.out, args.data, only(DataOptions, stated))
+        result = synthesize(data, args.out, args.judge, **only(GeneratorConfig, stated))
+    show(result, args.output.json, _lines)
 
 
-def _lines(result: Result) -> Iterator[str]:
+def _lines(result: Json) -> Iterator[str]:
     yield heading(result | {"evaluated_on": "validation"})
     yield from table(
         [

@@ -1,70 +1,77 @@
-"""`ordcon train`, and the arguments that `ordcon crossval` shares with it."""
+"""`ordcon train`, and the arguments that `crossval` and `experiment` share with it."""
 
-import contextlib
 import dataclasses
-import os
-import sys
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Generic, NamedTuple, TypeVar
 
-from tyro.conf import OmitArgPrefixes
-
-from age_datasets import SYNTHETIC, DataOptions
+from age_datasets import DataOptions
+from age_datasets.results import Json
 from ordcon_jax.cli.output import show
-from ordcon_jax.cli.parsing import Json, given, parse
+from ordcon_jax.cli.parsing import Output, stated_flags
+from ordcon_jax.cli.process import training
 from ordcon_jax.cli.results import result_lines
-from ordcon_jax.training.config import Config
+from ordcon_jax.experiments.catalogue import EXPERIMENTS
+from ordcon_jax.settings import build, flat_fields, only
+from ordcon_jax.training.config import Config, Operations, PresetName, Splitting
+from ordcon_jax.training.config_file import read_config_file
 from ordcon_jax.training.engine.launch import Cluster
-from ordcon_jax.training.presets import PresetName, make_config
+from ordcon_jax.training.objectives import OBJECTIVES
+from ordcon_jax.training.presets import layered, make_config
+from ordcon_jax.trunks import TRUNKS
+
+T = TypeVar("T")
+
+# The preset, the trunk, the objective and the label choose these.
+_UNDECIDED = tuple(
+    flat_fields(Config).keys() - flat_fields(Splitting).keys() - flat_fields(Operations).keys()
+)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Arguments:
+    """Run."""
+
     out: str
-    """The folder for the run, local or remote."""
-    data: str = SYNTHETIC
-    """A folder, an archive, a CSV, an .npz of embeddings, or the synthetic drawn faces."""
-    preset: PresetName = "small"
-    """smoke takes seconds, small takes minutes on a CPU, and paper is the paper's recipe."""
-    json: Json = False
-    reading: OmitArgPrefixes[DataOptions]
-    config: OmitArgPrefixes[Config]
-    cluster: OmitArgPrefixes[Cluster]
-
-    def resolve(self, arguments: Sequence[str]) -> Config:
-        return make_config(self.preset, **self.overrides(arguments))
-
-    def overrides(self, arguments: Sequence[str]) -> dict[str, Any]:
-        overrides = given(arguments, self.config)
-        if self.data.lower().endswith(".npz"):
-            overrides.setdefault("backbone", "embeddings")
-        elif self.data == SYNTHETIC and self.preset == "small":
-            overrides.setdefault("backbone", "tiny")
-        return overrides
+    """The folder for the run, local or remote. A run there keeps the settings not given here."""
+    data: str | None = None
+    """A folder, an archive, a CSV of photos or numbers, or an .npz of embeddings. Default: the
+    synthetic drawn faces."""
+    preset: PresetName | None = None
+    """smoke takes seconds, small (the default) minutes on a CPU, and paper is the paper's recipe.
+    With the trunk and the label, it chooses each setting that shows no default here."""
+    config: str | None = None
+    """A TOML file of settings. Flags win. Every run writes its own as config.toml."""
+    output: Output
+    reading: DataOptions
+    settings: Config
+    cluster: Cluster
 
 
-@contextlib.contextmanager
-def joined(cluster: Cluster) -> Iterator[None]:
-    """Join the other hosts. Their C++ libraries print on stdout, which is kept for the result."""
-    if cluster == Cluster():
-        yield
-        return
-    stdout = os.dup(1)
-    os.dup2(2, 1)
-    try:
-        cluster.join()
-        yield
-    finally:
-        sys.stdout.flush()
-        os.dup2(stdout, 1)
+class Request(NamedTuple, Generic[T]):
+    """`stated` is what the flags and the file gave, and `typed` the flags alone."""
+
+    args: T
+    stated: Json
+    typed: Json
+
+
+def read_request(
+    arguments: Sequence[str], form: type[T], command: str, undecided: Sequence[str] = _UNDECIDED
+) -> Request[T]:
+    choices = {"backbone": list(TRUNKS), "objective": list(OBJECTIVES), "name": list(EXPERIMENTS)}
+    typed = stated_flags(arguments, form, command, choices, undecided)
+    stated = layered([read_config_file(path), typed]) if (path := typed.get("config")) else typed
+    return Request(build(form, stated), stated, typed)
 
 
 def run(arguments: Sequence[str]) -> None:
-    args = parse(arguments, Arguments, "train")
-    config = args.resolve(arguments)
-    with joined(args.cluster):
+    args, stated, _ = read_request(arguments, Arguments, "train")
+    with training(args.cluster):
         from ordcon_jax.evaluation.data import Data
         from ordcon_jax.evaluation.fold import train
 
-        result = train(Data.open_for(args.out, args.data, args.reading), config, args.out)
-    show(result, args.json, result_lines)
+        config = make_config(args.preset, **only(Config, stated))
+        result = train(
+            Data.open_for(args.out, args.data, only(DataOptions, stated)), config, args.out
+        )
+    show(result, args.output.json, result_lines)

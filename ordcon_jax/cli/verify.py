@@ -3,33 +3,33 @@
 import dataclasses
 from collections.abc import Iterator, Sequence
 
-from tyro.conf import Positional
-
+from age_datasets.results import Json
 from ordcon_jax.cli.matchers import open_matcher
 from ordcon_jax.cli.output import show
-from ordcon_jax.cli.parsing import Aligned, Json, parse
-from ordcon_jax.formatting import Result, box_text
+from ordcon_jax.cli.parsing import Output, parse, positional
+from ordcon_jax.formatting import box_text
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Arguments:
-    model: Positional[str]
+    model: str = positional()
     """An identity run or bundle, or a saved IFP model."""
-    first: Positional[str]
+    first: str = positional()
     """A photo."""
-    second: Positional[str]
+    second: str = positional()
     """Another photo."""
-    aligned: Aligned = False
-    json: Json = False
+    aligned: bool = False
+    """The photos are already crops in the model's framing."""
+    output: Output
 
 
 def run(arguments: Sequence[str]) -> None:
     args = parse(arguments, Arguments, "verify")
     answer = open_matcher(args.model).verify(args.first, args.second, aligned=args.aligned)
-    show(dataclasses.asdict(answer), args.json, _lines)
+    show(answer, args.output.json, _lines)
 
 
-def _lines(answer: Result) -> Iterator[str]:
+def _lines(answer: Json) -> Iterator[str]:
     yield f"{'Same person' if answer['same'] else 'No match'}: score {answer['score']:.3f}"
     yield (
         f"The threshold, {answer['threshold']:.3f}, is set to accept at most "

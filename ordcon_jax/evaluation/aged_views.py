@@ -8,15 +8,16 @@ from age_datasets.errors import parsing
 from age_datasets.options import FirstEdition
 from age_datasets.protocols import Split
 from age_datasets.protocols.lineage import Lineage
+from age_datasets.sources import first_edition
 from age_datasets.storage.records import read_json
 from ordcon_jax.evaluation.data import Data
 from ordcon_jax.evaluation.generator import train_generator
 from ordcon_jax.synthesis.ageing import Ager
 from ordcon_jax.synthesis.config import GeneratorConfig
 from ordcon_jax.synthesis.views import folder_views, generated_views, real_views
-from ordcon_jax.training.config import Config
 from ordcon_jax.training.engine.run import Run
 from ordcon_jax.training.examples import AgedViews
+from ordcon_jax.training.presets import Recipe
 
 
 class ViewSource(NamedTuple):
@@ -27,29 +28,31 @@ class ViewSource(NamedTuple):
     lineage: Lineage = Lineage()
 
 
-def view_source(data: Data, split: Split, config: Config) -> ViewSource:
-    faces, train, origin = data.faces, split.train, config.views_from
-    if config.views == "none":
+def view_source(data: Data, split: Split, recipe: Recipe) -> ViewSource:
+    faces, train, config = data.faces, split.train, recipe.config
+    kind, origin = config.aged.views, config.aged.views_from
+    if kind == "none":
         return ViewSource(lambda _: None)
-    if config.views == "real":
-        return ViewSource(lambda _: real_views(faces, train, config))
-    if origin and config.views == "folder":
+    if kind == "real":
+        return ViewSource(lambda _: real_views(faces, train, recipe))
+    if origin and kind == "folder":
         reading = FirstEdition if data.edition == 1 else DataOptions
         views = Data.open(origin, reading("photos", faces.framing.landmarks)).faces
-        fingerprint = views.fingerprints["images"] + views.fingerprints["files"]
-        return ViewSource(lambda _: folder_views(views, faces, train, config), fingerprint)
+        hashes = first_edition.fingerprints(views) if data.edition == 1 else views.fingerprints
+        fingerprint = hashes["images"] + hashes["files"]
+        return ViewSource(lambda _: folder_views(views, faces, train, recipe), fingerprint)
     if origin:
         ager = Ager.read(Run(origin).folder)
         lineage = ager.lineage or _lineage_from_split(Run(origin))
         return ViewSource(
-            lambda _: generated_views(ager, faces, train, config), ager.fingerprint, lineage
+            lambda _: generated_views(ager, faces, train, recipe), ager.fingerprint, lineage
         )
 
     def with_own_generator(run: Run) -> AgedViews:
         own = train_generator(
             data, split, GeneratorConfig.beside(config), Run(run.folder / "generator")
         )
-        return generated_views(own, faces, train, config)
+        return generated_views(own, faces, train, recipe)
 
     return ViewSource(with_own_generator)
 

@@ -2,11 +2,9 @@
 
 import contextlib
 import dataclasses
-import hashlib
 import os
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
 from age_datasets import Faces, InputError
@@ -17,30 +15,28 @@ from ordcon_jax.evaluation.splits import read_split
 from ordcon_jax.inference.bundle import read_bundle
 from ordcon_jax.inference.model import Model
 from ordcon_jax.training.engine.run import Run
+from ordcon_jax.training.fingerprints import weights_fingerprint
 
 
 class Parent(NamedTuple):
     """The model of `init_from`, as a run needs to know it."""
 
-    lineage: Lineage
-    terms: list[str]
-    fingerprint: str
+    model: Model | None = None
+    lineage: Lineage = Lineage()
+    fingerprint: str = ""
 
     @classmethod
     def read(cls, path: str | None, faces: Faces) -> "Parent":
         if path is None:
-            return cls(Lineage(), [], "")
+            return cls()
         model = read_bundle(path)
-        weights = hashlib.sha256()
-        for leaf in jax.tree.leaves(model.variables):
-            weights.update(np.ascontiguousarray(leaf).data)
         lineage = lineage_of(model, path, faces)
-        if lineage == UNKNOWN and model.details["data"]["dataset"] == faces.dataset in PUBLIC_SETS:
+        if lineage == UNKNOWN and model.details.data.dataset == faces.dataset in PUBLIC_SETS:
             raise InputError(
                 f"{path} was trained on {faces.dataset} too, and does not say on which people: "
-                "give --init-from its run, or a bundle exported from that run again"
+                "give `init_from` its run, or a bundle exported from that run again"
             )
-        return cls(lineage, model.details["terms"], weights.hexdigest()[:16])
+        return cls(model, lineage, weights_fingerprint(model.variables))
 
 
 def lineage_of(model: Model, path: str | os.PathLike[str], faces: Faces) -> Lineage:
@@ -48,17 +44,17 @@ def lineage_of(model: Model, path: str | os.PathLike[str], faces: Faces) -> Line
     if model.lineage is None:
         return _split_again(model, faces) or UNKNOWN
     run, learned = Run(path), model.lineage.learned
-    lacks_marks = learned and not learned[0].marks and learned[0].dataset != "embeddings"
+    lacks_marks = learned and not learned[0].marks and model.framing
     if lacks_marks and run.record_file.exists():
         with contextlib.suppress(InputError):  # without its data, exact copies are still known
-            split, own = read_split(run), Data.reopen(run.record()["data"]).faces
+            split, own = read_split(run), Data.reopen(run.record().data).faces
             return model.lineage | Lineage.of(own, split.train, split.validation)
     return model.lineage
 
 
 def _split_again(model: Model, faces: Faces) -> Lineage | None:
     """A bundle's lineage, if its protocol on this data gives just the figures that it notes."""
-    config, data, measured = (model.details[key] for key in ("config", "data", "measured"))
+    config, data, measured = model.details.config, model.details.data, model.details.measured
     with contextlib.suppress(InputError, KeyError, TypeError):
         split = Protocol(
             dataclasses.replace(faces, digests=faces.exact_hashes, doubt=""),
@@ -66,17 +62,17 @@ def _split_again(model: Model, faces: Faces) -> Lineage | None:
             seed=config["seed"],
             validation_fraction=config["validation_fraction"],
         )[config["fold"]]
-        ages, scored = faces.ages[split.train], getattr(split, measured["evaluated_on"])
-        noted = data["training_images"], data["age_min"], data["age_max"], measured["images"]
-        error = np.abs(faces.ages[scored] - np.median(ages)).mean()
+        ages, scored = faces.labels[split.train], getattr(split, measured["evaluated_on"])
+        noted = data.training_rows, data.label_min, data.label_max, measured["images"]
+        error = np.abs(faces.labels[scored] - np.median(ages)).mean()
         is_same = np.isclose(error, measured.get("baseline_mae", error))
-        if is_same and (len(ages), ages.min(), ages.max(), len(scored)) == noted:
+        if is_same and np.allclose((len(ages), ages.min(), ages.max(), len(scored)), noted):
             lineage = Lineage.of(faces, split.train, split.validation)
             return dataclasses.replace(lineage, complete=not config["init_from"])
     return None
 
 
-def refuse_seen(lineage: Lineage, faces: Faces, split: Split, what: str, flag: str) -> None:
+def refuse_seen(lineage: Lineage, faces: Faces, split: Split, what: str, setting: str) -> None:
     """It may have been validated on the run's validation people, and may know whatever the run's
     own protocol puts in training."""
     own = np.union1d(split.train, split.validation)
@@ -91,5 +87,5 @@ def refuse_seen(lineage: Lineage, faces: Faces, split: Split, what: str, flag: s
             raise InputError(
                 f"{what} has seen people whom this run holds out: {len(seen):,} of its {part} "
                 f"images, such as {faces.files[seen[0]]}. Train it with the same protocol, fold, "
-                f"seed and validation fraction, or on other people, or drop {flag}"
+                f"seed and validation fraction, or on other people, or drop `{setting}`"
             )

@@ -2,61 +2,59 @@
 
 import dataclasses
 import os
-from typing import Any
 
 import numpy as np
 
-from age_datasets.progress import progress_bar
-from ordcon_jax.evaluation import scoring
+from age_datasets.progress import Progress
 from ordcon_jax.evaluation.data import Data
-from ordcon_jax.evaluation.fold import train_split
-from ordcon_jax.evaluation.results import read_result, write_result
-from ordcon_jax.evaluation.splits import Plan
+from ordcon_jax.evaluation.fold import plan, train_split
+from ordcon_jax.evaluation.results import Result, Spread, read_result, write_result
+from ordcon_jax.evaluation.scorer import pool
+from ordcon_jax.evaluation.scoring import SCORERS, Context
 from ordcon_jax.training.config import Config
 from ordcon_jax.training.engine import hosts
 from ordcon_jax.training.engine.run import Run
 
-_PER_FOLD = {"age": ("mae", "baseline_mae", "cs5"), "identity": ("rank1", "rank1_gap10")}
 
-
-def cross_validate(data: Data, config: Config, out: str | os.PathLike[str]) -> dict[str, Any]:
+def cross_validate(data: Data, config: Config, out: str | os.PathLike[str]) -> Result:
     """Train each fold into a run below `out`, passing over the finished ones.
 
-    The top-level figures pool all test images. `mean_over_folds`, which is what the paper prints,
-    weighs each fold alike, and `std_over_folds` is the spread.
+    Returns:
+        The figures of all test rows together, with their `spread` over the folds.
     """
-    config.check()
     whole = Run(out)
-    plan = Plan(data, config, whole)
-    data, config, folds = plan.data, plan.config, len(plan.protocol)
-    measures = _PER_FOLD[config.task]
+    recipe, folds = plan(data, config, whole, "crossval")
+    data, config, count = folds.data, recipe.config, len(folds.protocol)
     results, scores = [], []
     with whole.claimed("crossval", config, data.record()):
-        with progress_bar("Folds", folds, shown=hosts.is_leader()) as advance:
-            for fold in range(folds):
+        with Progress("Folds", count, shown=hosts.is_leader()) as progress:
+            for fold in range(count):
                 run = Run(whole.folder / f"fold-{fold}")
-                own = dataclasses.replace(config, fold=fold)
-                results.append(train_split(data, plan.split(fold, run), own, run))
+                own = recipe.split_by(dataclasses.replace(config.splitting, fold=fold))
+                results.append(train_split(data, folds.split(fold, run), own, run))
                 scores.append(read_result(run)[1])
-                advance()
-        columns = {
-            name: [result[name] for result in results if result[name] is not None]
-            for name in measures
-        }
-        pooled = scoring.pool(scores)
-        summary = {
-            **scoring.describe(data.faces),
-            "protocol": config.protocol,
-            **scoring.pool_context(results),
-            **scoring.summarise(pooled),
-            "mean_over_folds": {name: float(np.mean(v)) for name, v in columns.items() if v},
-            "std_over_folds": {
-                name: float(np.std(v, ddof=1)) for name, v in columns.items() if len(v) > 1
-            },
-            "folds": [
-                {name: result[name] for name in ("fold", "images", *measures, "resumed_from_step")}
-                for result in results
-            ],
-        }
-        hosts.on_leader(lambda: write_result(whole, summary, pooled))
-    return summary
+                progress.update()
+        scorer, pooled = SCORERS[config.task], pool(scores)
+        result = Result(
+            config.task,
+            recipe.label,
+            Context.pooled([result.context for result in results]),
+            scorer.summarise(pooled, recipe.label),
+            spread=_spread(results, scorer.per_fold),
+        )
+        hosts.on_leader(lambda: write_result(whole, result, pooled, data.faces))
+    return result
+
+
+def _spread(results: list[Result], measures: tuple[str, ...]) -> Spread:
+    columns = {name: [r[name] for r in results if r[name] is not None] for name in measures}
+    listed = ("fold", "images", *measures, "resumed_from_step")
+    return Spread(
+        {name: float(np.mean(values)) for name, values in columns.items() if values},
+        {
+            name: float(np.std(values, ddof=1))
+            for name, values in columns.items()
+            if len(values) > 1
+        },
+        [{name: result[name] for name in listed} for result in results],
+    )

@@ -7,13 +7,17 @@ from typing import Any, get_args
 
 from age_datasets import SYNTHETIC, DataOptions, Faces, InputError
 from age_datasets.options import DatasetName, FirstEdition
+from age_datasets.results import Json
+from age_datasets.sources import first_edition
 from age_datasets.storage.files import as_path
 from age_datasets.store import open_prepared, prepare
+from ordcon_jax.labels import label_named
+from ordcon_jax.settings import build, flat
 from ordcon_jax.training.engine import hosts
-from ordcon_jax.training.engine.run import Run
+from ordcon_jax.training.engine.run import EDITION, Run, StoredData
+from ordcon_jax.training.presets import InputKind, Situation
 
-# Of the rules by which a source is read and split.
-EDITION = 2
+_KINDS: dict[str, InputKind] = {SYNTHETIC: "drawn", "embeddings": "embeddings", "numbers": "table"}
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -42,24 +46,29 @@ class Data:
         return cls(open_prepared(location, reading), absolute, options)
 
     @classmethod
-    def open_for(cls, out: str | os.PathLike[str], source: str, options: DataOptions) -> "Data":
-        """The source as the run in `out`, if there is one yet, has read it."""
+    def open_for(cls, out: str | os.PathLike[str], source: str | None, stated: Json) -> "Data":
+        """The source as the run in `out`, if there is one yet, has read it.
+
+        That run's own source and options stand for any that are not `stated`.
+        """
         record = Run(out).record_if_any()
-        return cls._open_as(record and record["data"], source, options)
+        stored = record.data if record and record.data.source else None
+        options = build(DataOptions, (flat(stored.options) if stored else {}) | stated)
+        return cls._open_as(stored, source or (stored.source if stored else SYNTHETIC), options)
 
     @classmethod
-    def reopen(cls, stored: dict[str, Any], source: str | None = None) -> "Data":
+    def reopen(cls, stored: StoredData, source: str | None = None) -> "Data":
         """The data that a run's record describes, at `source` if it has moved."""
-        data = cls._open_as(stored, source or stored["source"], DataOptions(**stored["options"]))
+        data = cls._open_as(stored, source or stored.source, stored.options)
         if changed := data.changes(stored):
             raise InputError(
                 f"{data.source} has changed in its {', '.join(changed)} since training: "
-                "restore it, or name a set with --data"
+                "restore it, or name a set with `data`"
             )
         return data
 
     @classmethod
-    def _open_as(cls, stored: dict[str, Any] | None, source: str, options: DataOptions) -> "Data":
+    def _open_as(cls, stored: StoredData | None, source: str, options: DataOptions) -> "Data":
         try:
             return cls.open(source, options).as_stored(stored)
         except InputError:
@@ -67,38 +76,40 @@ class Data:
                 return first
             raise
 
-    def as_stored(self, stored: dict[str, Any] | None) -> "Data":
+    def as_stored(self, stored: StoredData | None) -> "Data":
         """For a run of the first release, the rows and labels that it had from this source."""
-        if not stored or stored["edition"] != 1:
+        if not stored or stored.edition != 1:
             return self
-        if not self.changes(stored):
-            return dataclasses.replace(self, edition=1)
-        return self._first_edition(stored, self.source, self.options) or self
+        same = dataclasses.replace(self, edition=1)
+        if not same.changes(stored):
+            return same
+        return self._first_edition(stored, self.source, self.options) or same
 
     @classmethod
-    def _first_edition(
-        cls, stored: dict[str, Any], source: str, options: DataOptions
-    ) -> "Data | None":
-        layout = stored["dataset"] if stored["dataset"] in get_args(DatasetName) else None
+    def _first_edition(cls, stored: StoredData, source: str, options: DataOptions) -> "Data | None":
+        layout: Any = stored.dataset if stored.dataset in get_args(DatasetName) else None
         with contextlib.suppress(InputError):
-            if stored["edition"] == 1 and not options.person_column:
-                data = cls.open(
-                    source, dataclasses.replace(FirstEdition(**vars(options)), dataset=layout)
-                )
+            if stored.edition == 1 and not options.person_column and options.is_of_ages:
+                data = cls.open(source, FirstEdition(**vars(options) | {"dataset": layout}))
                 own = dataclasses.replace(options, keep_people=data.options.keep_people)
-                return None if data.changes(stored) else cls(data.faces, data.source, own, 1)
+                first = cls(data.faces, data.source, own, 1)
+                return None if first.changes(stored) else first
         return None
 
-    def changes(self, stored: dict[str, Any]) -> list[str]:
-        now = self.faces.fingerprints
-        return [part for part in now if stored["fingerprints"].get(part) != now[part]]
+    @property
+    def situation(self) -> Situation:
+        faces = self.faces
+        return Situation(_KINDS.get(faces.dataset, "images"), len(faces), label_named(faces.label))
 
-    def record(self, **more_fingerprints: str) -> dict[str, Any]:
-        alignment = {"landmarks": self.faces.framing.landmarks}
-        return {
-            "source": self.source,
-            "options": dataclasses.asdict(self.options),
-            "dataset": self.faces.dataset,
-            "fingerprints": self.faces.fingerprints | alignment | more_fingerprints,
-            "edition": self.edition,
-        }
+    def changes(self, stored: StoredData) -> list[str]:
+        now = self._fingerprints(stored.edition)
+        return [part for part in now if stored.fingerprints.get(part) != now[part]]
+
+    def record(self, **more_fingerprints: str) -> StoredData:
+        faces = self.faces
+        alignment = {"landmarks": faces.framing.landmarks}
+        fingerprints = self._fingerprints(self.edition) | alignment | more_fingerprints
+        return StoredData(self.source, self.options, faces.dataset, fingerprints, self.edition)
+
+    def _fingerprints(self, edition: int) -> dict[str, str]:
+        return first_edition.fingerprints(self.faces) if edition == 1 else self.faces.fingerprints

@@ -4,25 +4,38 @@ import contextlib
 import dataclasses
 import os
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
-from age_datasets import DataOptions, Faces, InputError
-from age_datasets.metrics.recognition import megaface_hits, verification
+from age_datasets import DataOptions, Faces, Framing, InputError
+from age_datasets.metrics.recognition import ErrorRates, error_rates, megaface_hits
 from age_datasets.protocols import Split
 from age_datasets.protocols.lineage import UNKNOWN, Seen
 from age_datasets.protocols.pair_lists import fold_accuracies, read_pairs
 from age_datasets.protocols.split import NO_ROWS, counted
-from ordcon_jax.evaluation import scoring
+from age_datasets.results import Record, inline
 from ordcon_jax.evaluation.ancestry import lineage_of
 from ordcon_jax.evaluation.data import Data
-from ordcon_jax.evaluation.splits import read_split
+from ordcon_jax.evaluation.results import MegaFace, Result, score_split
+from ordcon_jax.evaluation.scoring import Context
+from ordcon_jax.evaluation.splits import protocol_name, read_split
 from ordcon_jax.inference.bundle import read_bundle
-from ordcon_jax.inference.model import Model, backbone_inputs
+from ordcon_jax.inference.model import Model
+from ordcon_jax.labels import AGE
+from ordcon_jax.training.config import Splitting
 from ordcon_jax.training.engine.run import Run
 
 _DISTRACTORS_AT_A_TIME = 2**14
+
+
+@dataclasses.dataclass(frozen=True)
+class PairFigures(Record):
+    images: int
+    pairs: int
+    missing_pairs: int
+    pair_accuracy: float
+    pair_accuracy_std: float
+    rates: ErrorRates = inline()
 
 
 def evaluate(
@@ -32,7 +45,7 @@ def evaluate(
     *,
     pairs: str | None = None,
     distractors: str | None = None,
-) -> dict[str, Any]:
+) -> Result:
     """Score a run or a bundle.
 
     Args:
@@ -41,38 +54,51 @@ def evaluate(
         options: How to read `source`. It is always aligned as the model's training data was.
         pairs: A ten-fold pair list for `source`, or "cacd-vs". Replaces the usual scores.
         distractors: Faces of other people, for the MegaFace protocol. Adds to the usual scores.
+
+    Returns:
+        The figures, and what they were measured on.
     """
     model, run = read_bundle(path), Run(path)
-    if (pairs or distractors) and model.readout:
-        raise InputError("--pairs and --distractors score identity: train with --task identity")
-    options = dataclasses.replace(options or DataOptions(), landmarks=model.framing.landmarks)
+    if (pairs or distractors) and model.task != "identity":
+        raise InputError('`pairs` and `distractors` score identity: train with `task="identity"`')
     if own := _own_data(model, run, source):
         faces, split = own.faces, read_split(run)
     elif source:
-        faces = Data.open(source, options).faces
+        faces = Data.open(source, _reading_for(model, options or DataOptions())).faces
         faces.require_no_doubt()
         model = dataclasses.replace(model, lineage=lineage_of(model, path, faces))
     else:
-        raise InputError("a bundle keeps no test data: give a set with --data")
+        raise InputError("a bundle, or a run of fit, keeps no test data: give a set with `data`")
     if pairs:
-        return scoring.describe(faces) | _score_pairs(model, faces, pairs)
-    scores, result = scoring.score_split(model, faces, split if own else unseen_part(faces, model))
+        return _score_pairs(model, faces, pairs)
+    result, scores = score_split(model, faces, split if own else unseen_part(faces, model))
     if own:
-        result |= {name: run.record()["config"][name] for name in ("protocol", "fold")}
-    if distractors:
-        result["megaface"] = _score_megaface(model, faces, scores["rows"], distractors)
-    return result
+        splitting = run.settings(Splitting)
+        result = result.under(protocol_name(splitting), splitting.fold)
+    if not distractors:
+        return result
+    return dataclasses.replace(
+        result, megaface=_score_megaface(model, faces, scores["rows"], distractors)
+    )
+
+
+def _reading_for(model: Model, options: DataOptions) -> DataOptions:
+    """As the model's own data was aligned, and for its label unless a column is named."""
+    is_table = model.intake.columns or model.label.name != AGE.name
+    label = options.label or (model.label.name if is_table else None)
+    return dataclasses.replace(
+        options, landmarks=(model.framing or Framing()).landmarks, label=label
+    )
 
 
 def _own_data(model: Model, run: Run, source: str | None) -> Data | None:
     """The run's data, read as the run read it, if `source` is that or is not given."""
-    if not run.record_file.exists():
+    if not run.record_file.exists() or not (stored := run.record().data).source:
         return None
-    stored = run.record()["data"]
     if source is None:
         return Data.reopen(stored)
     with contextlib.suppress(InputError):  # another set need not suit the run's options
-        data = Data.open(source, DataOptions(**stored["options"]))
+        data = Data.open(source, stored.options)
         # Reading it once more, as the first release did, is worth it only for a likely match.
         if model.lineage and model.lineage.find_in(data.faces).images.any():
             data = data.as_stored(stored)
@@ -90,45 +116,42 @@ def unseen_part(faces: Faces, model: Model) -> Split:
 
 
 def _embed(model: Model, faces: Faces, rows: np.ndarray) -> np.ndarray:
-    return model.apply(backbone_inputs(model.architecture.backbone, faces), rows)["embedding"]
+    return model.embedding(model.encode(model.read_set(faces), rows))
 
 
-def _score_pairs(model: Model, faces: Faces, listing: str) -> dict[str, Any]:
+def _score_pairs(model: Model, faces: Faces, listing: str) -> Result:
     pairs = read_pairs(listing, faces)
     rows, places = np.unique([pairs.left, pairs.right], return_inverse=True)
     left, right = _embed(model, faces, rows)[places]
     scores = (left * right).sum(-1)
     accuracies = fold_accuracies(scores, pairs)
-    return {
-        "task": "pairs",
-        "images": len(rows),
-        "pairs": len(scores),
-        "missing_pairs": pairs.missing,
-        **scoring.overlap_of(model.lineage or UNKNOWN, faces, Split(NO_ROWS, NO_ROWS, rows)),
-        "pair_accuracy": float(accuracies.mean()),
-        "pair_accuracy_std": float(accuracies.std(ddof=1)),
-        **verification(scores[pairs.same], scores[~pairs.same]),
-    }
+    figures = PairFigures(
+        len(rows),
+        len(scores),
+        pairs.missing,
+        float(accuracies.mean()),
+        float(accuracies.std(ddof=1)),
+        error_rates(scores[pairs.same], scores[~pairs.same]),
+    )
+    context = Context.of(model.lineage or UNKNOWN, faces, Split(NO_ROWS, NO_ROWS, rows))
+    return Result("pairs", model.label, context, figures)
 
 
-def _score_megaface(model: Model, faces: Faces, rows: np.ndarray, source: str) -> dict[str, Any]:
-    others = Data.open(source, DataOptions("photos", model.framing.landmarks)).faces
+def _score_megaface(model: Model, faces: Faces, rows: np.ndarray, source: str) -> MegaFace:
+    others = Data.open(source, _reading_for(model, DataOptions("photos"))).faces
     usable = np.flatnonzero(~Seen.of(faces, np.arange(len(faces))).images_in(others))
     rows = rows[np.sort(np.unique(faces.digests[rows], return_index=True)[1])]
-    inputs = backbone_inputs(model.architecture.backbone, others)
+    inputs = model.read_set(others)
 
     def blocks() -> Iterator[np.ndarray]:
         for start in range(0, len(usable), _DISTRACTORS_AT_A_TIME):
-            yield model.apply(inputs, usable[start : start + _DISTRACTORS_AT_A_TIME])["embedding"]
+            yield model.embedding(
+                model.encode(inputs, usable[start : start + _DISTRACTORS_AT_A_TIME])
+            )
 
     outcomes = megaface_hits(_embed(model, faces, rows), faces.people[rows], blocks())
     if not len(outcomes) or not len(usable):
         raise InputError(
             "MegaFace needs two photos of a test person, and distractors from another set"
         )
-    return {
-        "rank1": float(outcomes.mean()),
-        "pairs": len(outcomes),
-        "distractors": len(usable),
-        "skipped": len(others.skipped),
-    }
+    return MegaFace(float(outcomes.mean()), len(outcomes), len(usable), len(others.skipped))

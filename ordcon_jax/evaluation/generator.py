@@ -1,5 +1,6 @@
 """Training a generator on a fold, and measuring whether it moves age and keeps the person."""
 
+import dataclasses
 import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -11,25 +12,25 @@ from sklearn.linear_model import RidgeCV
 
 from age_datasets import Faces, InputError
 from age_datasets.metrics.recognition import Search, rank_accuracy
-from age_datasets.photos.descriptors import describe
+from age_datasets.photos.descriptors import describe, stored_descriptors
 from age_datasets.progress import track
 from age_datasets.protocols import Split
 from age_datasets.protocols.lineage import Lineage
 from age_datasets.protocols.split import NO_ROWS
+from age_datasets.results import Record
 from age_datasets.storage.files import write_whole
 from age_datasets.storage.records import write_json
-from ordcon_jax.evaluation import scoring
 from ordcon_jax.evaluation.data import Data
-from ordcon_jax.evaluation.splits import Plan, split_fingerprint, write_split
+from ordcon_jax.evaluation.splits import Folds, split_fingerprint, write_split
 from ordcon_jax.evaluation.whitening import within_person_whitening
-from ordcon_jax.inference.model import backbone_inputs
+from ordcon_jax.settings import build, flat
 from ordcon_jax.synthesis.ageing import Ager
 from ordcon_jax.synthesis.config import GeneratorConfig
 from ordcon_jax.synthesis.task import GeneratorTask
 from ordcon_jax.training.engine import hosts
 from ordcon_jax.training.engine.loop import run_stages
 from ordcon_jax.training.engine.run import Run
-from ordcon_jax.training.examples import TrainingData
+from ordcon_jax.training.examples import Examples
 
 Judge = Literal["pixels", "dlib"]
 
@@ -39,17 +40,43 @@ _MOST_JUDGED = 300
 _MOST_JUDGE_TRAINING = 3000
 
 
+@dataclasses.dataclass(frozen=True)
+class GeneratorResult(Record):
+    """Of validation faces aged to random other groups, by judges that know only real faces.
+
+    Attributes:
+        age_shift: The slope of the judged change in age on the change asked for: 0 is no effect.
+        real_age_shift: That slope for real faces' true ages, which is what the judge can give.
+    """
+
+    dataset: str
+    synthetic: bool
+    skipped: int
+    judge: Judge
+    images: int
+    age_shift: float
+    real_age_shift: float
+    rank1: float | None
+    real_rank1: float | None
+    chance_rank1: float
+
+
 def synthesize(
-    data: Data, config: GeneratorConfig, out: str | os.PathLike[str], judge: Judge = "pixels"
-) -> dict[str, Any]:
-    """Train or resume a generator in `out`, and measure it on the validation people."""
-    config.check()
+    data: Data, out: str | os.PathLike[str], judge: Judge = "pixels", **settings: Any
+) -> GeneratorResult:
+    """Train or resume a generator in `out`, and measure it on the validation people.
+
+    Args:
+        **settings: Those of `GeneratorConfig`, by their flat names.
+    """
     run = Run(out)
-    plan = Plan(data, config, run)
-    data, split = plan.data, plan.split(config.fold, run)
-    with _claimed(data, split, plan.config, run):
-        ager = _train(data.faces, split, config, run)
-        result = scoring.describe(data.faces) | measure(ager, data.faces, split, judge)
+    stored = run.settings_if_any(GeneratorConfig, "synthesize")
+    config = build(GeneratorConfig, (flat(stored) if stored else {}) | settings)
+    folds = Folds(data, config.splitting, run)
+    config = dataclasses.replace(config, splitting=folds.splitting)
+    data, split = folds.data, folds.split(config.splitting.fold, run)
+    with _claimed(data, split, config, run):
+        result = measure(_train(data.faces, split, config, run), data.faces, split, judge)
         hosts.on_leader(lambda: write_json(run.result_file, result))
     return result
 
@@ -62,7 +89,9 @@ def train_generator(data: Data, split: Split, config: GeneratorConfig, run: Run)
 def _claimed(
     data: Data, split: Split, config: GeneratorConfig, run: Run
 ) -> AbstractContextManager[None]:
-    data.faces.require_ages()
+    if not data.options.is_of_ages:
+        raise InputError("the generator learns to change age: drop `label`")
+    data.faces.require_labels()
     data.faces.require_people()
     if data.faces.embeddings is not None:
         raise InputError("a generator needs images, and this source holds embeddings")
@@ -71,11 +100,11 @@ def _claimed(
 
 def _train(faces: Faces, split: Split, config: GeneratorConfig, run: Run) -> Ager:
     write_split(run, split, faces, split.train)
-    arrays = TrainingData(faces.images, faces.ages, faces.people, split.train, split.validation)
-    task = GeneratorTask(config, arrays)
-    params = run_stages(task.stages(), task.initialise, run, config).variables["params"]
+    arrays = Examples(faces.images, faces.labels, faces.people, split.train, split.validation)
+    task = GeneratorTask(config.ageing, config.splitting.seed, arrays)
+    params = run_stages(task.stages(), task.initialise, run, config.operations).variables["params"]
     ages, lineage = tuple(task.group_ages.tolist()), Lineage.of(faces, split.train, NO_ROWS)
-    ager = Ager(params["generator"], config.width, config.image_size, ages, lineage)
+    ager = Ager(params["generator"], config.ageing.width, config.ageing.image_size, ages, lineage)
     by_age = split.validation[np.argsort(faces.ages[split.validation], kind="stable")]
     shown = by_age[np.linspace(0, len(by_age) - 1, _STRIPS, dtype=int)]
     picture = ager.strips(faces.images[shown], faces.ages[shown])
@@ -88,12 +117,7 @@ def _train(faces: Faces, split: Split, config: GeneratorConfig, run: Run) -> Age
     return ager
 
 
-def measure(ager: Ager, faces: Faces, split: Split, judge: Judge) -> dict[str, Any]:
-    """Age validation faces to random other groups, and ask judges that know only real faces.
-
-    `age_shift` is the slope of the judged change in age on the change asked for: 0 is no effect.
-    `real_age_shift` is that slope for real faces' true ages, which is what the judge can give.
-    """
+def measure(ager: Ager, faces: Faces, split: Split, judge: Judge) -> GeneratorResult:
     rng = np.random.default_rng(0)
     fitting = np.sort(rng.permutation(split.train)[:_MOST_JUDGE_TRAINING])
     by_person = split.validation[np.argsort(faces.people[split.validation], kind="stable")]
@@ -122,15 +146,18 @@ def measure(ager: Ager, faces: Faces, split: Split, judge: Judge) -> dict[str, A
             Search(faces, probes, rows).run(whiten(embeddings), whiten(real), [0])["gap0"]
         )
 
-    return {
-        "judge": judge,
-        "images": len(rows),
-        "age_shift": float(asked @ moved / (asked @ asked)),
-        "real_age_shift": float(centred @ ridge.predict(real) / (centred @ centred or 1)),
-        "rank1": rank1(aged, rows.repeat(_TARGETS_JUDGED)),
-        "real_rank1": rank1(real, rows),
-        "chance_rank1": 1 / len(np.unique(faces.people[rows])),
-    }
+    return GeneratorResult(
+        faces.dataset,
+        faces.synthetic,
+        len(faces.skipped),
+        judge,
+        len(rows),
+        age_shift=float(asked @ moved / (asked @ asked)),
+        real_age_shift=float(centred @ ridge.predict(real) / (centred @ centred or 1)),
+        rank1=rank1(aged, rows.repeat(_TARGETS_JUDGED)),
+        real_rank1=rank1(real, rows),
+        chance_rank1=1 / len(np.unique(faces.people[rows])),
+    )
 
 
 def _judge(
@@ -138,7 +165,7 @@ def _judge(
 ) -> tuple[Callable[[np.ndarray], np.ndarray], np.ndarray, np.ndarray]:
     """How to embed crops, and the embeddings of the fitting and the judged rows."""
     if judge == "dlib":
-        stored = backbone_inputs("dlib", faces)
+        stored = stored_descriptors(faces)
         return lambda crops: describe(crops, faces.framing), stored[fitting], stored[rows]
 
     def shrunk(crops: np.ndarray) -> np.ndarray:

@@ -1,46 +1,69 @@
-"""An age model's estimates on a set, and the figures made from them."""
+"""A model's estimates on a set, and the figures made from them."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
 
 from age_datasets import Faces
-from age_datasets.metrics.estimates import coverage, cumulative_score, mean_absolute_error
+from age_datasets.metrics.estimates import Errors
+from age_datasets.protocols import Split
+from age_datasets.results import Record, inline
 from ordcon_jax import losses
-from ordcon_jax.inference.model import Model, backbone_inputs
+from ordcon_jax.evaluation.scorer import Scorer, Scores, mean_or_none
+from ordcon_jax.inference.ordered import OrderedModel
+from ordcon_jax.labels import Label
 from ordcon_jax.training.engine import hosts
+from ordcon_jax.training.predictions import estimate_columns
 
-# Columns of per-image or per-fold values. Folds are pooled by joining them end to end.
-Scores = dict[str, np.ndarray]
+# The estimates' key in `scores.npz`, whatever the label.
+ESTIMATE = "age"
 
-
-def score_ages(model: Model, faces: Faces, rows: np.ndarray) -> Scores:
-    faces.require_ages()
-    inputs, ages = backbone_inputs(model.architecture.backbone, faces), faces.ages[rows]
-    outputs = hosts.map_rows(lambda own: model.apply(inputs, own), rows)
-    features = outputs.pop("embedding")
-    div = [losses.divergence(features, ages)] if len(np.unique(ages)) > 1 else []
-    baseline = np.full(len(rows), model.details["training_median_age"])
-    return outputs | {
-        "rows": rows,
-        "truth": ages,
-        "baseline": baseline,
-        "div": np.array(div, float),
-    }
+_MOST_DIV_ROWS = 20_000
 
 
-def summarise_ages(scores: Scores) -> dict[str, Any]:
-    truth = scores["truth"]
+@dataclasses.dataclass(frozen=True)
+class OrderedFigures(Record):
+    errors: Errors = inline()
+    div: float | None = None
+
+
+def score_estimates(model: OrderedModel, faces: Faces, rows: np.ndarray, _: Split) -> Scores:
+    faces.require_labels()
+    inputs, truth = model.read_set(faces), faces.labels[rows]
+    model.label.check(truth)
+    features = hosts.map_rows(lambda own: model.encode(inputs, own), rows)
+    value, low, high = model.estimate(features)
+    some = slice(None, None, -(-len(rows) // _MOST_DIV_ROWS))  # it takes every pair
+    ranks = np.unique(truth[some], return_inverse=True)[1]
     return {
-        "images": len(truth),
-        "mae": mean_absolute_error(scores["age"], truth),
-        "baseline_mae": mean_absolute_error(scores["baseline"], truth),
-        "cs5": cumulative_score(scores["age"], truth),
-        "div": mean_or_none(scores["div"]),
-        "coverage": coverage(scores["low"], scores["high"], truth),
-        "interval_width": float(np.mean(scores["high"] - scores["low"])),
+        ESTIMATE: value,
+        "low": low,
+        "high": high,
+        "rows": rows,
+        "truth": truth,
+        "baseline": np.full(len(rows), model.baseline),
+        "div": np.array(
+            [losses.divergence(features["ordered"][some], ranks)] * bool(ranks.any()), float
+        ),
     }
 
 
-def mean_or_none(values: np.ndarray) -> float | None:
-    return float(values.mean()) if len(values) else None
+def errors_of(scores: Scores, label: Label) -> Errors:
+    answer = scores[ESTIMATE], scores["low"], scores["high"]
+    return Errors.of(scores["truth"], answer, scores["baseline"], label.tolerance)
+
+
+def _predictions(scores: Scores, faces: Faces) -> dict[str, Any]:
+    return estimate_columns(
+        faces.label, *(scores[name] for name in ("truth", ESTIMATE, "low", "high"))
+    )
+
+
+ORDERED = Scorer(
+    score_estimates,
+    lambda scores, label: OrderedFigures(errors_of(scores, label), mean_or_none(scores["div"])),
+    _predictions,
+    lambda scores: {"mae": np.abs(scores[ESTIMATE] - scores["truth"])},
+    ("mae", "baseline_mae", "cs5"),
+)

@@ -1,16 +1,18 @@
-"""Scoring a model of either task."""
+"""Scoring a model of any task, and what must be said beside its figures."""
 
-from typing import Any
-
-import numpy as np
+import dataclasses
+from typing import Literal
 
 from age_datasets import Faces
 from age_datasets.protocols import Split
 from age_datasets.protocols.lineage import Lineage
-from age_datasets.protocols.split import by_image_note, counted, join_notes
-from ordcon_jax.evaluation.identity_scores import score_identities, summarise_identities
-from ordcon_jax.evaluation.ordered_scores import Scores, score_ages, summarise_ages
-from ordcon_jax.inference.model import Model
+from age_datasets.protocols.split import Overlap, by_image_note, counted, join_notes
+from age_datasets.results import Record, if_known
+from ordcon_jax.evaluation.identity_scores import IDENTITY
+from ordcon_jax.evaluation.ordered_scores import ORDERED
+from ordcon_jax.evaluation.scorer import Scorer
+
+SCORERS: dict[str, Scorer] = {"ordered": ORDERED, "identity": IDENTITY}
 
 _NAMESAKES = (
     "test images have a person number that an earlier model's data also uses, and are taken to "
@@ -22,61 +24,55 @@ _INCOMPLETE = (
 )
 
 
-def score_split(model: Model, faces: Faces, split: Split) -> tuple[Scores, dict[str, Any]]:
-    """The test rows or, where the protocol holds out none, the validation rows.
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Context(Record):
+    """What was scored. `skipped` counts the rows of the source that could not be used."""
 
-    A split without training rows is another set, and is checked by the model's lineage alone.
-    """
-    part = "test" if len(split.test) else "validation"
-    rows = getattr(split, part)
-    if model.readout:
-        scores = score_ages(model, faces, rows)
-    else:
-        training = np.setdiff1d(np.union1d(split.train, split.validation), rows)
-        fitted_on = training if len(training) else None
-        scores = score_identities(model, faces, rows, split.gallery, fitted_on)
-    context = {"evaluated_on": part} | overlap_of(model.lineage or Lineage(), faces, split)
-    return scores, describe(faces) | context | summarise(scores)
+    dataset: str
+    synthetic: bool
+    skipped: int
+    protocol: str | None = if_known()
+    fold: int | None = if_known()
+    evaluated_on: Literal["test", "validation"]
+    overlap: Overlap
+    note: str
 
+    @classmethod
+    def of(cls, lineage: Lineage | None, faces: Faces, split: Split) -> "Context":
+        """A split without training rows is another set, and is checked by the lineage alone."""
+        lineage = lineage or Lineage()
+        found, own, is_own = lineage.find_in(faces), split.overlap(faces), bool(len(split.train))
+        # Over a run's own split, only an ancestor's people can be namesakes.
+        people = found.people if is_own else found.people | found.namesakes
+        return cls(
+            dataset=faces.dataset,
+            synthetic=faces.synthetic,
+            skipped=len(faces.skipped),
+            evaluated_on="test" if len(split.test) else "validation",
+            overlap=Overlap(
+                max(own.person, int(people[split.test].sum())),
+                max(own.image, int(found.images[split.test].sum())),
+            ),
+            note=join_notes(
+                split.note,
+                by_image_note(faces),
+                counted((found.namesakes & ~people)[split.test].sum(), _NAMESAKES),
+                "" if lineage.complete else _INCOMPLETE,
+            ),
+        )
 
-def overlap_of(lineage: Lineage, faces: Faces, split: Split) -> dict[str, Any]:
-    """How many test images the model has seen, or their people, and what that count can miss."""
-    found, own, is_own = lineage.find_in(faces), split.overlap(faces), bool(len(split.train))
-    # Over a run's own split, only an ancestor's people can be namesakes.
-    people = found.people if is_own else found.people | found.namesakes
-    overlap = {
-        "person": max(own["person"], int(people[split.test].sum())),
-        "image": max(own["image"], int(found.images[split.test].sum())),
-    }
-    namesakes = (found.namesakes & ~people)[split.test].sum()
-    note = join_notes(
-        split.note,
-        by_image_note(faces.people),
-        counted(namesakes, _NAMESAKES),
-        "" if lineage.complete else _INCOMPLETE,
-    )
-    return {"overlap": overlap, "note": note}
+    @classmethod
+    def pooled(cls, folds: list["Context"]) -> "Context":
+        notes = dict.fromkeys(note for fold in folds for note in fold.note.split("; "))
+        overlaps = [fold.overlap for fold in folds]
+        overlap = Overlap(sum(one.person for one in overlaps), sum(one.image for one in overlaps))
+        return dataclasses.replace(folds[0], fold=None, overlap=overlap, note=join_notes(*notes))
 
-
-def describe(faces: Faces) -> dict[str, Any]:
-    return {"dataset": faces.dataset, "synthetic": faces.synthetic, "skipped": len(faces.skipped)}
-
-
-def summarise(scores: Scores) -> dict[str, Any]:
-    if "truth" in scores:
-        return {"task": "age", **summarise_ages(scores)}
-    return {"task": "identity", **summarise_identities(scores)}
-
-
-def pool(folds: list[Scores]) -> Scores:
-    return {name: np.concatenate([scores[name] for scores in folds]) for name in folds[0]}
-
-
-def pool_context(results: list[dict[str, Any]]) -> dict[str, Any]:
-    """What must be said of several folds together."""
-    notes = dict.fromkeys(note for result in results for note in result["note"].split("; "))
-    return {
-        "evaluated_on": results[0]["evaluated_on"],
-        "note": join_notes(*notes),
-        "overlap": {kind: sum(r["overlap"][kind] for r in results) for kind in ("person", "image")},
-    }
+    def with_image_note(self, faces: Faces) -> "Context":
+        """The first release's results do not say that they were split by image."""
+        note = by_image_note(faces)
+        return (
+            self
+            if note in self.note
+            else dataclasses.replace(self, note=join_notes(self.note, note))
+        )

@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import hashlib
 import json
-from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -13,46 +12,46 @@ from age_datasets.errors import parsing, require
 from age_datasets.protocols import Protocol, Split
 from age_datasets.storage.records import read_json, write_json
 from ordcon_jax.evaluation.data import Data
-from ordcon_jax.synthesis.config import GeneratorConfig
-from ordcon_jax.training.config import Config
+from ordcon_jax.training.config import Splitting
 from ordcon_jax.training.engine import hosts
 from ordcon_jax.training.engine.run import Run
 
-Settings = TypeVar("Settings", Config, GeneratorConfig)
 
-
-class Plan(Generic[Settings]):
+class Folds:
     """The data and the folds of the run in a folder, whether it is new or taken up again."""
 
-    def __init__(self, data: Data, config: Settings, run: Run) -> None:
+    def __init__(self, data: Data, splitting: Splitting, run: Run) -> None:
         record = run.record_if_any()
-        self.data = data.as_stored(record and record["data"])
-        self._asked: Settings = config
-        stored = record and record["config"].get("protocol")
-        self._name = config.protocol or ("kfold" if stored == "kfold" else None)
+        self.data, self._asked = data.as_stored(record.data if record else None), splitting
 
     @property
-    def config(self) -> Settings:
-        """With its protocol named."""
-        return dataclasses.replace(self._asked, protocol=self._name or self.protocol.name)
+    def splitting(self) -> Splitting:
+        """With kfold named. A split column is not: naming it would lift its guards."""
+        is_kfold = not self._asked.protocol and self.protocol.name == "kfold"
+        return dataclasses.replace(self._asked, protocol="kfold") if is_kfold else self._asked
 
     @functools.cached_property
     def protocol(self) -> Protocol:
-        faces, config = self.data.faces, self._asked
+        faces, asked = self.data.faces, self._asked
         if self.data.edition == 1:  # its remaining folds must fit those that it has
             faces = dataclasses.replace(faces, digests=faces.exact_hashes, doubt="")
         return Protocol(
             faces,
-            self._name,
-            seed=config.seed,
-            validation_fraction=config.validation_fraction,
-            lists=config.lists,
+            asked.protocol,
+            seed=asked.seed,
+            validation_fraction=asked.validation_fraction,
+            lists=asked.lists,
         )
 
     def split(self, fold: int, run: Run) -> Split:
         """Today's rules might split otherwise, so a run of the first release keeps its own."""
         is_stored = self.data.edition == 1 and hosts.on_leader(run.split_file.exists)
         return read_split(run) if is_stored else self.protocol[fold]
+
+
+def protocol_name(splitting: Splitting) -> str:
+    """Of a run's stored settings."""
+    return splitting.protocol or "lists"
 
 
 def split_fingerprint(split: Split) -> str:
@@ -73,5 +72,5 @@ def read_split(run: Run) -> Split:
     saved, record = read_json(run.split_file), run.record()
     with parsing(run.split_file):
         split = Split.from_json(saved["rows"])
-        require(split_fingerprint(split) == record["data"]["fingerprints"]["split"])
+        require(split_fingerprint(split) == record.data.fingerprints["split"])
     return split

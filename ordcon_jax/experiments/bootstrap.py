@@ -1,5 +1,7 @@
 """95% intervals by bootstrap over people, whose photos are not independent."""
 
+import dataclasses
+
 import numpy as np
 from scipy import stats
 
@@ -7,7 +9,14 @@ _RESAMPLES = 10_000
 _RESAMPLES_AT_A_TIME = 500
 
 
-def mean_with_interval(values: np.ndarray, people: np.ndarray) -> dict[str, float] | None:
+@dataclasses.dataclass(frozen=True)
+class Interval:
+    mean: float
+    low: float
+    high: float
+
+
+def mean_with_interval(values: np.ndarray, people: np.ndarray) -> Interval | None:
     """The mean over images that have a value. For a paired interval, pass their differences.
 
     None unless two people have a value.
@@ -25,4 +34,4 @@ def mean_with_interval(values: np.ndarray, people: np.ndarray) -> dict[str, floa
         method="percentile",
         rng=0,
     ).confidence_interval
-    return {"mean": float(values[known].mean()), "low": float(low), "high": float(high)}
+    return Interval(float(values[known].mean()), float(low), float(high))

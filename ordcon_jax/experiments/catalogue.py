@@ -3,14 +3,11 @@
 import dataclasses
 from typing import Any
 
-from ordcon_jax.training.config import Config
 from ordcon_jax.training.objectives import OBJECTIVES
-from ordcon_jax.training.optimizers import peak_rate
 
-Settings = dict[str, Any]  # fields of `Config`
+Settings = dict[str, Any]  # by their flat names
 
 _TABLE_IX = ("ordcon", "order-hard-proxy", "hard-proxy", "order", "supcon")
-_TUNING_FACTORS = (1, 1 / 3, 3)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,7 +17,7 @@ class Experiment:
     Attributes:
         arms: What sets each arm apart, by its name.
         shared: What all arms have in common, unless the user says otherwise.
-        tuned: Each fold's validation people choose among an arm's `candidates`.
+        tuned: Each fold's validation people choose among three settings of an arm.
         elsewhere: The arms train on all of the other set, and never see the data they are
             scored on.
         parent: The run, among the experiments' folders, that the arms start from.
@@ -32,17 +29,6 @@ class Experiment:
     tuned: bool = False
     elsewhere: bool = False
     parent: str | None = None
-
-
-def candidates(config: Config) -> dict[str, Settings]:
-    """Three settings for any objective: of its temperature or, if it has none, of its rate."""
-    objective = OBJECTIVES[config.objective]
-    if objective.head:
-        field, usual = "learning_rate", peak_rate(config, config.batch_size)
-    else:
-        field, usual = "temperature", config.temperature or objective.temperature
-    values = (float(f"{usual * factor:.2g}") for factor in _TUNING_FACTORS)
-    return {f"{field}-{value:g}".replace("_", "-"): {field: value} for value in values}
 
 
 def _by_objective(*names: str) -> dict[str, Settings]:

@@ -1,80 +1,81 @@
 """Bundles: a model as safetensors, JSON and a model card. A finished run holds one."""
 
 import dataclasses
-import hashlib
 import os
-from typing import Any
+from typing import Literal
 
 import jax
 import numpy as np
-import safetensors.numpy
 from etils import epath
-from flax import serialization, traverse_util
+from flax import traverse_util
 
 from age_datasets import Framing, InputError
 from age_datasets.errors import parsing, require
-from age_datasets.matching.thresholds import Threshold
 from age_datasets.protocols.lineage import Lineage
+from age_datasets.results import Json, if_known, inline
 from age_datasets.storage.files import as_path, write_whole
-from age_datasets.storage.records import (
-    checked,
-    checksum,
-    read_json,
-    read_stored,
-    read_versioned,
-    write_json,
-)
+from age_datasets.storage.formats import Format
+from age_datasets.storage.records import read_json
 from ordcon_jax.inference.card import model_card
-from ordcon_jax.inference.intervals import Intervals
+from ordcon_jax.inference.details import Details
+from ordcon_jax.inference.format_1 import bundle_from_format_1
+from ordcon_jax.inference.identity import IdentityModel
+from ordcon_jax.inference.intake import Inputs, Intake
 from ordcon_jax.inference.model import Model
-from ordcon_jax.models.encoder import Architecture, Encoder
-from ordcon_jax.models.heads import Readout, ReadoutKind
+from ordcon_jax.inference.ordered import OrderedModel
+from ordcon_jax.inference.samples import sample_rows
+from ordcon_jax.labels import Label
+from ordcon_jax.trunks import TRUNKS
+from ordcon_jax.trunks.base import Architecture, Trunk
 
-BUNDLE_FORMAT = 1
 MODEL_FOLDER = "model"
 RUN_FILE = "run.json"
 SPLIT_FILE = "split.json"
 DESCRIPTION_FILE = "model.json"
-_TENSORS_FILE = "model.safetensors"
+
+_MODELS: dict[str, type[Model]] = {model.task: model for model in (OrderedModel, IdentityModel)}
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class _Description:
-    sha256: str
+    """`own` is the model's `own_parts`. `unsealed` marks one that was stored without a checksum."""
+
+    task: Literal["ordered", "identity"]
+    label: Label
     architecture: Architecture
-    preprocessing: Framing
-    readout: ReadoutKind | None
-    intervals: Intervals | None
-    threshold: Threshold | None
-    details: dict[str, Any]
+    intake: Intake
+    preprocessing: Framing | None
+    own: Json = inline()
+    details: Details
     lineage: Lineage | None = None
+    unsealed: bool | None = if_known()
+
+
+BUNDLE = Format(_Description, (bundle_from_format_1,))
 
 
 def write_bundle(model: Model, folder: epath.Path) -> None:
-    tree = {"encoder": model.variables, "readout": serialization.to_state_dict(model.readout) or {}}
-    # safetensors writes an array's memory as it lies, so each must be in row-major order.
-    tree = jax.tree.map(lambda leaf: np.asarray(leaf, np.float32, order="C"), tree)
-    tensors = safetensors.numpy.save(traverse_util.flatten_dict(tree, sep="/"))
-    description = dataclasses.asdict(
-        _Description(
-            hashlib.sha256(tensors).hexdigest(),
-            model.architecture,
-            model.framing,
-            model.readout.kind if model.readout else None,
-            model.intervals,
-            model.threshold,
-            model.details,
-            model.lineage,
-        )
+    own, arrays = model.own_parts()
+    arrays["encoder"] = model.variables
+    if not TRUNKS.is_built_in(model.architecture.backbone):
+        arrays["witness"] = _witness(model)
+    description = _Description(
+        task=model.task,  # type: ignore[arg-type]
+        label=model.label,
+        architecture=model.architecture,
+        intake=model.intake,
+        preprocessing=model.framing,
+        own=own,
+        details=model.details,
+        lineage=model.lineage,
     )
-    description = {"format_version": BUNDLE_FORMAT, "checksum": checksum(description)} | description
     folder.mkdir(parents=True, exist_ok=True)
-    write_whole(folder / _TENSORS_FILE, tensors)
     write_whole(folder / "README.md", model_card(model).encode())
-    write_json(folder / DESCRIPTION_FILE, description)  # last: it marks the bundle as whole
+    flat = traverse_util.flatten_dict(arrays, sep="/")
+    BUNDLE.write_with_arrays(folder / DESCRIPTION_FILE, description, flat)
 
 
-def read_bundle(path: str | os.PathLike[str]) -> Model:
+def read_bundle(path: str | os.PathLike[str], trunk: Trunk | None = None) -> Model:
     folder = as_path(path)
     if (folder / RUN_FILE).exists():
         folder /= MODEL_FOLDER
@@ -85,51 +86,58 @@ def read_bundle(path: str | os.PathLike[str]) -> Model:
             )
     if not (folder / DESCRIPTION_FILE).exists():
         raise InputError(f"{path} is neither a run nor a bundle: give the folder of one")
-    model = _read_model(folder)
+    model = _read_model(folder, trunk)
     if model.lineage is None and (folder.parent / RUN_FILE).exists():
         split = read_json(folder.parent / SPLIT_FILE)
         with parsing(folder.parent / SPLIT_FILE):
-            lineage = Lineage.of_split_file(split, not model.details["config"]["init_from"])
+            lineage = Lineage.of_split_file(split, not model.details.config["init_from"])
         return dataclasses.replace(model, lineage=lineage)
     return model
 
 
-def _read_model(folder: epath.Path) -> Model:
-    saved = read_versioned(folder / DESCRIPTION_FILE, BUNDLE_FORMAT)
-    tensors = read_stored(folder / _TENSORS_FILE)
-    with parsing(folder / DESCRIPTION_FILE):
-        del saved["format_version"]
-        stated = saved.pop("checksum", None)
-        require(stated in (None, checksum(saved)))
-        about = checked(_Description, saved)
-        with parsing(folder / _TENSORS_FILE):
-            require(hashlib.sha256(tensors).hexdigest() == about.sha256)
-        tree = traverse_util.unflatten_dict(safetensors.numpy.load(tensors), sep="/")
-        model = Model(
-            about.architecture,
-            tree["encoder"],
-            about.preprocessing,
-            about.details,
-            Readout(about.readout, **tree["readout"]) if about.readout else None,
-            about.intervals,
-            about.threshold,
-            about.lineage,
+def _read_model(folder: epath.Path, trunk: Trunk | None) -> Model:
+    about, flat = BUNDLE.read_with_arrays(folder / DESCRIPTION_FILE)
+    name, arrays = about.architecture.backbone, traverse_util.unflatten_dict(flat, sep="/")
+    if trunk is None and name not in TRUNKS:
+        raise InputError(
+            f"{folder} was trained on your own {name}: open it in Python, and give that as `trunk`"
         )
-        if stated is None:
-            _check_consistent(model)
+    with parsing(folder / DESCRIPTION_FILE):
+        model = _MODELS[about.task].with_parts(
+            about.own,
+            arrays,
+            trunk=trunk if trunk and "witness" in arrays else TRUNKS[name],
+            architecture=about.architecture,
+            variables=arrays["encoder"],
+            intake=about.intake,
+            label=about.label,
+            details=about.details,
+            framing=about.preprocessing,
+            lineage=about.lineage,
+        )
+        if about.unsealed:
+            require(_fits_its_trunk(model) and model_card(model))
+    if "witness" in arrays and not _is_witnessed(model, arrays["witness"]):
+        raise InputError(
+            f"this trunk does not compute what the {name} in {folder} did: give the same module, "
+            "with the same settings, as `trunk`"
+        )
     return model
 
 
-def _check_consistent(model: Model) -> None:
-    """All that can be checked of a description that has no checksum."""
-    plan, details = model.architecture, model.details
-    require(model.framing == Framing(landmarks=model.framing.landmarks))
-    require(plan.backbone == details["config"]["backbone"])
-    require(not plan.takes_images or plan.input_size == details["config"]["image_size"])
-    example = jax.ShapeDtypeStruct((1, *plan.input_shape), np.float32)
-    expected = jax.eval_shape(Encoder(plan).init, jax.random.key(0), example)
-    require(jax.tree.map(np.shape, expected) == jax.tree.map(np.shape, model.variables))
-    require(bool(model.readout) == bool(model.intervals) != bool(model.threshold))
-    require(not model.readout or float(details["training_median_age"]) >= 0)
-    require("init_from" in details["config"] and all(isinstance(t, str) for t in details["terms"]))
-    model_card(model)
+def _witness(model: Model) -> np.ndarray:
+    """The features of made-up rows: shapes alone would not tell a changed activation."""
+    return model.encode(Inputs(sample_rows(model, 2), model.intake))["ordered"]
+
+
+def _is_witnessed(model: Model, witness: np.ndarray) -> bool:
+    tolerance = 0.02 * np.abs(witness).max()  # of another device's arithmetic
+    return _fits_its_trunk(model) and np.allclose(_witness(model), witness, 0, tolerance)
+
+
+def _fits_its_trunk(model: Model) -> bool:
+    expected = jax.eval_shape(
+        lambda key: model.encoder.random_variables(key, model.intake.dtype), jax.random.key(0)
+    )
+    ours, theirs = (traverse_util.flatten_dict(tree) for tree in (model.variables, expected))
+    return jax.tree.map(np.shape, ours) == jax.tree.map(np.shape, theirs)

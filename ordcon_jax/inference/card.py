@@ -1,8 +1,10 @@
 """The model card that goes with a bundle."""
 
-from typing import Any
-
+from age_datasets import Framing
+from age_datasets.results import Json
+from ordcon_jax.formatting import printable, quantity
 from ordcon_jax.inference.model import Model
+from ordcon_jax.labels import AGE, Label
 
 _RESEARCH_ONLY = "research only; no right to redistribute the images"
 _DATA_TERMS = {
@@ -13,20 +15,10 @@ _DATA_TERMS = {
     "utkface": "UTKFace: non-commercial research only.",
     "synthetic": "Synthetic faces drawn by code: no terms, and no use on real faces.",
 }
-_OWN_DATA_TERMS = "Your own data: its terms, and the consent of the people in it."
-_FIGURES = {
-    "mae": "Mean absolute error, years",
-    "baseline_mae": "The same, always answering the training median",
-    "cs5": "Share within five years",
-    "coverage": "Share inside the 90% interval",
-    "interval_width": "Mean width of that interval, years",
-    "rank1": "Rank-1 accuracy",
-    "rank1_gap10": "Rank-1 accuracy, ten or more years apart",
-    "eer": "Equal error rate",
-}
+_OWN_DATA_TERMS = "Your own data: its terms, and the consent of any people in it."
 _AGE_USE = (
-    "It estimates **apparent age** from a face. It is **no proof of age**: do not use it to decide "
-    "access, rights or legal status."
+    "It estimates **apparent age**. It is **no proof of age**: do not use it to decide access, "
+    "rights or legal status."
 )
 _IDENTITY_USE = (
     "It scores how alike two faces are across age. A match is **no proof of identity**, and its "
@@ -34,64 +26,78 @@ _IDENTITY_USE = (
 )
 
 
-def terms_of(dataset: str, landmarks: str, backbone: str, imagenet: bool) -> list[str]:
-    """The terms that a model inherits from what it was made with."""
+def data_terms(dataset: str, framing: Framing | None) -> list[str]:
     terms = [_DATA_TERMS.get(dataset, _OWN_DATA_TERMS)]
-    if landmarks == "68" and backbone != "embeddings":
+    if framing and framing.landmarks == "68":
         terms.append("dlib's 68-point landmark model, which aligns its photos: no commercial use.")
-    if backbone == "dlib":
-        terms.append("dlib's face descriptor: public domain.")
-    if imagenet:
-        terms.append("timm's weights: Apache 2.0, trained on ImageNet, which is for research only.")
     return terms
 
 
 def model_card(model: Model) -> str:
-    details = model.details
-    config, data, measured = details["config"], details["data"], details["measured"]
-    kind = "synthetic drawn faces" if data["synthetic"] else data["dataset"]
+    config, data, label = model.details.config, model.details.data, model.label
+    name, rows = _as_text(label.name), "images" if model.framing else "rows"
+    estimates = _AGE_USE if label.name == AGE.name else f"It estimates {name}, with an interval."
+    title, use = {"ordered": (name, estimates), "identity": ("identity", _IDENTITY_USE)}[model.task]
+    kind = "synthetic drawn faces" if data.synthetic else data.dataset
+    protocol = model.details.measured.get("protocol")
     lines = [
-        f"# OrdCon {config['task']} model ({config['backbone']})",
+        f"# OrdCon {title} model ({_as_text(model.trunk.name)})",
         "",
-        _AGE_USE if model.readout else _IDENTITY_USE,
-        "Expect larger errors on ages, groups and kinds of photo that the training data lacks.",
+        use,
+        f"Expect larger errors on values, groups and kinds of {rows} that the training data lacks.",
         "",
         "## Data and protocol",
         "",
-        f"Trained with the `{config['objective']}` objective on {data['training_images']:,} images "
-        f"of {kind}, aged {data['age_min']:g} to {data['age_max']:g}, under fold {config['fold']} "
-        f"of the `{config['protocol']}` protocol. `model.json` holds every setting.",
+        f"Trained with the `{config['objective']}` objective on {data.training_rows:,} {rows} of "
+        f"{kind}, with {name} from {data.label_min:.10g} to {data.label_max:.10g}"
+        + (f", under fold {config['fold']} of the `{protocol}` protocol" if protocol else "")
+        + ". `model.json` holds every setting.",
         "",
         "## Measured error",
         "",
-        *_figures(measured),
+        *_figures(model.details.measured, label, rows),
         "",
         "## Terms that it inherits",
         "",
-        *(f"- {term}" for term in details["terms"]),
+        *(f"- {term}" for term in model.details.terms),
     ]
     return "\n".join(lines) + "\n"
 
 
-def _figures(measured: dict[str, Any]) -> list[str]:
+def _figures(measured: Json, label: Label, rows: str) -> list[str]:
     part = {
-        "test": "test images",
-        "validation": "validation images, which also chose and calibrated the model",
+        "test": f"test {rows}",
+        "validation": f"validation {rows}, which also chose and calibrated the model",
     }[measured["evaluated_on"]]
-    seen = measured["overlap"]["person"]
     sentences, note = [f"On {measured['images']:,} {part}."], measured.get("note", "")
-    if seen or "split by image" not in note:
-        sentences.append(f"{seen:,} of them show a person seen in training.")
+    if (overlap := measured.get("overlap")) and (overlap["person"] or "split by" not in note):
+        sentences.append(f"{overlap['person']:,} of them show a person seen in training.")
     if note:
         sentences.append(f"Note: {note}.")
+    unit = f" {_as_text(label.unit)}" if label.unit else ""
+    titles = {
+        "mae": f"Mean absolute error in {_as_text(label.unit or label.name)}",
+        "baseline_mae": "The same, always answering the training median",
+        "cs5": f"Share within {label.tolerance}{unit}",
+        "coverage": "Share inside the 90% interval",
+        "interval_width": "Mean width of that interval",
+        "rank1": "Rank-1 accuracy",
+        "rank1_gap10": "Rank-1 accuracy, ten or more years apart",
+        "eer": "Equal error rate",
+    }
     return [
         " ".join(sentences),
         "",
         "| Measure | Value |",
         "|---|---|",
         *(
-            f"| {title} | {measured[name]:.3f} |"
-            for name, title in _FIGURES.items()
+            f"| {title} | {quantity(measured[name])} |"
+            for name, title in titles.items()
             if measured.get(name) is not None
         ),
     ]
+
+
+def _as_text(name: str) -> str:
+    """A column's title must not become markup."""
+    return "".join(f"\\{mark}" if mark in "\\`*[]<>|&" else mark for mark in printable(name))

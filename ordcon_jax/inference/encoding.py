@@ -1,40 +1,38 @@
 """Running an encoder over many inputs."""
 
 import functools
+from typing import Any
 
 import jax
 import numpy as np
 
 from age_datasets.progress import track
-from ordcon_jax.models.encoder import Architecture, Encoder, Variables
+from ordcon_jax.inference.intake import Inputs
+from ordcon_jax.models.encoder import Encoder, Features
+from ordcon_jax.trunks.base import Variables
 
 _CPU_IMAGES = 16
 _ACCELERATOR_IMAGES = 128
-_EMBEDDINGS = 1024
+_VECTORS = 1024
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def infer(
-    architecture: Architecture, variables: Variables, inputs: jax.Array
-) -> dict[str, jax.Array]:
+def infer(encoder: Encoder, variables: Variables, inputs: jax.Array) -> Any:
     with jax.default_matmul_precision("highest"):
-        return Encoder(architecture).apply(variables, inputs, method="infer")  # type: ignore[return-value]
+        return encoder.apply(variables, inputs, method="infer")
 
 
 def encode(
-    architecture: Architecture,
-    variables: Variables,
-    inputs: np.ndarray,
-    rows: np.ndarray | None = None,
-) -> dict[str, np.ndarray]:
+    encoder: Encoder, variables: Variables, inputs: Inputs, rows: np.ndarray | None = None
+) -> Features:
     """The features of `inputs[rows]`, read and computed in batches of one compiled size."""
     rows = np.arange(len(inputs)) if rows is None else rows
     size = _CPU_IMAGES if jax.default_backend() == "cpu" else _ACCELERATOR_IMAGES
-    size = size if architecture.takes_images else _EMBEDDINGS
+    size = size if len(encoder.architecture.input_shape) > 1 else _VECTORS
     variables = jax.device_put(variables, jax.local_devices()[0])
     batches = np.resize(rows, (-(-len(rows) // size), size))
     parts = [
-        jax.device_get(infer(architecture, variables, np.asarray(inputs[batch])))
+        jax.device_get(infer(encoder, variables, inputs[batch]))
         for batch in track(batches, "Encoding", len(batches))
     ]
     return jax.tree.map(lambda *leaves: np.concatenate(leaves)[: len(rows)], *parts)

@@ -1,111 +1,104 @@
 """Exports. Each is checked against the Flax model before it is written."""
 
+import functools
+import json
 import os
 import tempfile
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any
 
 import jax
 import numpy as np
-from etils import epath
 
 from age_datasets import InputError
-from age_datasets.drawing import draw_face
-from age_datasets.photos.cropping import crop_by_eyes
+from age_datasets.results import as_json
 from age_datasets.storage.files import as_path, is_vacant, write_whole
 from ordcon_jax.inference.bundle import read_bundle, write_bundle
 from ordcon_jax.inference.model import Model
+from ordcon_jax.inference.samples import lifelike_rows
 
-Format = Literal["bundle", "stablehlo", "onnx"]
-Runner = Callable[[np.ndarray], dict[str, Any]]
+Outputs = dict[str, Any]
+Runner = Callable[[np.ndarray], Outputs]
 
-TOLERANCE = 1e-3  # in years, and for embeddings as a share of their largest entry
+TOLERANCE = 1e-3  # of the model's `tolerances`: years, for age
 _CHECKED_BATCHES = (1, 7)
 
 
-def export(model: Model, format: Format, out: str | os.PathLike[str]) -> float:
+def export(model: Model, format: str, out: str | os.PathLike[str]) -> float:
     """Write the model to `out`, which must be new, and return its largest difference from Flax."""
-    path = as_path(out)
+    path, writers = as_path(out), {"bundle": _bundle, "stablehlo": _stablehlo, "onnx": _onnx}
+    if format not in writers:
+        raise InputError(f"`format` must be bundle, stablehlo or onnx, not {format}")
     if path.exists() and not (format == "bundle" and is_vacant(path)):
-        raise InputError(f"{out} already exists: choose another --out, or delete it")
+        raise InputError(f"{out} already exists: choose another path, or delete it")
+    rows = lifelike_rows(model, max(_CHECKED_BATCHES))
+    with jax.enable_x64(model.needs_64_bits):
+        content, runner = writers[format](model, rows)
+        difference = _check(model, runner, rows)
     if format == "bundle":
-        with tempfile.TemporaryDirectory() as trial:
-            write_bundle(model, epath.Path(trial))
-            difference = _check(model, read_bundle(trial).apply)
         write_bundle(model, path)
-        return difference
-    content, runner = {"stablehlo": _stablehlo, "onnx": _onnx}[format](model)
-    difference = _check(model, runner)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    write_whole(path, content)
+    else:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_whole(path, content)
     return difference
 
 
-def missing_backbone(model: Model, format: Format) -> str | None:
-    """What an export cannot contain, if anything."""
-    plan = model.architecture
-    if plan.backbone == "embeddings":
-        return (
-            "The backbone is not inside: the input is your own [batch, "
-            f"{plan.input_size}] embeddings."
-        )
-    if plan.backbone != "dlib":
-        return None
-    if format == "bundle":
-        return "dlib's network is not inside: ordcon_jax.load needs dlib and its model files."
-    return "dlib's network is not inside: the input is its [batch, 128] face descriptor."
+def _forward(model: Model, rows: Any) -> Outputs:
+    """Only the scaling of columns and of labels may be in 64 bits."""
+    converted = model.intake.convert(rows)
+    with jax.enable_x64(False):
+        features = model.infer(converted)
+    return model.outputs(features)
 
 
-def _stablehlo(model: Model) -> tuple[bytes, Runner]:
-    example = _examples(model)
+def _any_batch(rows: np.ndarray) -> jax.ShapeDtypeStruct:
     (batch,) = jax.export.symbolic_shape("batch")
-    inputs = jax.ShapeDtypeStruct((batch, *example.shape[1:]), example.dtype)
-    exported = jax.export.export(jax.jit(model.forward), platforms=("cpu", "cuda", "tpu"))(inputs)
+    return jax.ShapeDtypeStruct((batch, *rows.shape[1:]), rows.dtype)
+
+
+def _bundle(model: Model, rows: np.ndarray) -> tuple[bytes, Runner]:
+    with tempfile.TemporaryDirectory() as trial:
+        write_bundle(model, as_path(trial))
+        return b"", functools.partial(_forward, read_bundle(trial, model.trunk))
+
+
+def _stablehlo(model: Model, rows: np.ndarray) -> tuple[bytes, Runner]:
+    forward = jax.jit(functools.partial(_forward, model))
+    exported = jax.export.export(forward, platforms=("cpu", "cuda", "tpu"))(_any_batch(rows))
     content = exported.serialize()
     return bytes(content), jax.export.deserialize(content).call
 
 
-def _onnx(model: Model) -> tuple[bytes, Runner]:
+def _onnx(model: Model, rows: np.ndarray) -> tuple[bytes, Runner]:
     try:
         import onnxruntime
 
-        from ordcon_jax.inference.onnx_graph import build_onnx
+        from ordcon_jax.inference.onnx.graph import to_onnx
     except ImportError:
         raise InputError("ONNX export needs ordcon-jax's [onnx] extra: install it") from None
-    content = build_onnx(model).SerializeToString()
+    name = "inputs" if model.trunk.scales_columns else "embeddings"
+    name = "images" if model.architecture.takes_pixels else name
+    preprocessing = (as_json(model.framing) or {}) | {"backbone": model.trunk.name}
+    about = {"preprocessing": preprocessing, "label": model.label, "columns": model.intake.columns}
+    metadata = {key: json.dumps(as_json(value)) for key, value in about.items()}
+    content = to_onnx(functools.partial(_forward, model), name, _any_batch(rows), metadata)
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
     names = [output.name for output in session.get_outputs()]
-
-    def run(inputs: np.ndarray) -> dict[str, Any]:
-        values = session.run(names, {session.get_inputs()[0].name: inputs})
-        return dict(zip(names, values, strict=True))
-
-    return content, run
+    return content, lambda rows: dict(zip(names, session.run(names, {name: rows}), strict=True))
 
 
-def _examples(model: Model) -> np.ndarray:
-    count = max(_CHECKED_BATCHES)
-    if model.architecture.takes_images:
-        drawn = (draw_face(person, age=10 * person) for person in range(count))
-        return np.stack([crop_by_eyes(*face, model.framing) for face in drawn])
-    typical = model.variables["constants"]["trunk"]["standardise"]
-    noise = np.random.default_rng(0).standard_normal((count, model.architecture.input_size))
-    return (typical["centre"] + typical["scale"] * noise).astype(np.float32)
-
-
-def _check(model: Model, runner: Runner) -> float:
-    examples = _examples(model)
-    expected = model.apply(examples)
-    differences = []
+def _check(model: Model, runner: Runner, rows: np.ndarray) -> float:
+    expected = jax.device_get(_forward(model, rows))
+    units, differences = model.tolerances(expected), []
     for batch in _CHECKED_BATCHES:
-        outputs = runner(examples[:batch])
-        for name, values in expected.items():
-            scale = max(np.abs(values).max(), 1) if name == "embedding" else 1
-            differences.append(np.abs(outputs[name] - values[:batch]).max() / scale)
+        for name, values in jax.device_get(runner(rows[:batch])).items():
+            wanted = expected[name][:batch]
+            gaps = np.subtract(values, wanted, np.zeros_like(wanted), where=values != wanted)
+            differences.append(np.abs(gaps).max() / units[name])
     largest = float(np.max(differences))
     if not largest <= TOLERANCE:
         raise InputError(
             f"the export differs from the Flax model by {largest:.2g}, so it was not written: "
-            "use --format bundle, and report this"
+            'use `format="bundle"`, and report this'
         )
     return largest

@@ -1,194 +1,177 @@
-"""A trained model, applied to photos."""
+"""What every trained model can do."""
 
+import abc
 import dataclasses
-import itertools
+import os
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, ClassVar, Self
 
-import jax
 import numpy as np
 
 from age_datasets import Faces, Framing, InputError
-from age_datasets.matching.matches import (
-    Gallery,
-    Identification,
-    Verification,
-    faces_to_verify,
-    identify_each,
-    open_gallery,
-    search_threshold,
-)
-from age_datasets.matching.thresholds import Threshold
-from age_datasets.photos.descriptors import describe, stored_descriptors
-from age_datasets.photos.probes import Photo, Photos, Probe, find_probes, require_crops
+from age_datasets.photos.probes import Photos, Probe, find_probes, require_crops
 from age_datasets.protocols.lineage import Lineage
+from age_datasets.results import Json
+from age_datasets.storage.formats import Arrays
+from ordcon_jax.inference.details import Details
 from ordcon_jax.inference.encoding import encode, infer
-from ordcon_jax.inference.intervals import Intervals
-from ordcon_jax.losses.geometry import unit
-from ordcon_jax.models.encoder import Architecture, Variables
-from ordcon_jax.models.heads import Readout
+from ordcon_jax.inference.intake import Inputs, Intake, as_array, check_kind, column_names
+from ordcon_jax.labels import Label
+from ordcon_jax.models.encoder import Encoder, Features
+from ordcon_jax.trunks.base import Architecture, Trunk, Variables
 
-_PROBES_AT_A_TIME = 256
 _ZEROS = "all zeros: a placeholder, and no face"
 
 
-@dataclasses.dataclass(frozen=True)
-class AgeEstimate:
-    """A face's apparent age with its 90% interval, or else an error. `box` is in pixels."""
-
-    file: str
-    age: float | None = None
-    low: float | None = None
-    high: float | None = None
-    box: tuple[int, int, int, int] | None = None
-    error: str | None = None
-
-
-def backbone_inputs(backbone: str, faces: Faces) -> np.ndarray:
-    """What a backbone's encoder takes for each of a set's faces."""
-    if faces.embeddings is not None:
-        if backbone != "embeddings":
-            raise InputError("this source holds embeddings, not images: use --backbone embeddings")
-        return faces.embeddings
-    if backbone == "embeddings":
-        raise InputError("--backbone embeddings takes an .npz source of embeddings, not images")
-    return stored_descriptors(faces) if backbone == "dlib" else faces.images
-
-
-@dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Model:
-    """An age model has a readout and intervals; an identity model has a threshold.
+@dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Model(abc.ABC):
+    """An `OrderedModel` or an `IdentityModel`. Threads may share it.
 
     `photos` may be files, folders, encoded bytes, open files, Pillow images or uint8 arrays, one or
     many. They are aligned as in training, unless `aligned` says that they already are. A model
-    trained on your own embeddings takes an `[N, d]` array of them instead. Threads may share it.
+    without a framing takes rows like those that it was trained on instead.
 
     Attributes:
-        details: The config, the data's description and the measured error.
+        framing: Where the eyes lay in its training crops. None unless it was trained on faces.
+        details: Its settings, its data and its measured error.
         lineage: What it has seen. None for a bundle that was stored without that.
     """
 
+    trunk: Trunk
     architecture: Architecture
     variables: Variables
-    framing: Framing
-    details: dict[str, Any]
-    readout: Readout | None = None
-    intervals: Intervals | None = None
-    threshold: Threshold | None = None
+    intake: Intake
+    label: Label
+    details: Details
+    framing: Framing | None = None
     lineage: Lineage | None = None
 
-    def predict_age(
+    task: ClassVar[str]
+
+    def embed(self, inputs: Any, *, aligned: bool = False) -> np.ndarray:
+        """The features of each row or, with a framing, of each photo's dominant face.
+
+        Returns:
+            `[N, d]` float32, of unit length for an identity model.
+        """
+        if self.framing:
+            inputs = require_crops(self._probes(inputs, aligned, every_face=False))
+        elif isinstance(inputs, np.ndarray) and inputs.shape == self.intake.shape:
+            inputs = inputs[None]
+        return self.embedding(self.encode(self.read(inputs)))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a bundle, which `ordcon_jax.load` opens, to a new or empty folder."""
+        self.export(path, "bundle")
+
+    def export(self, path: str | os.PathLike[str], format: str) -> float:
+        """Write a "bundle", "stablehlo" or "onnx" to a new path, if it gives this model's answers.
+
+        Returns:
+            Its largest difference from this model.
+        """
+        from ordcon_jax.inference.export import export
+
+        return export(self, format, path)
+
+    def predict(self, inputs: Any, coverage: float = 0.9) -> Any:
+        raise InputError('this model ignores age: train one with `task="age"`')
+
+    def predict_photos(
         self, photos: Photos, *, aligned: bool = False, every_face: bool = True
-    ) -> list[AgeEstimate]:
-        """One estimate per face, each photo's dominant face first, or one error for the photo."""
-        if self.readout is None:
-            raise InputError("this model ignores age: train one with --task age")
-        probes = iter(self._probes(photos, aligned, every_face))
-        estimates = []
-        while batch := list(itertools.islice(probes, _PROBES_AT_A_TIME)):
-            crops = [probe.crop for probe in batch if probe.crop is not None]
-            outputs = self.apply(self.inputs_for(np.stack(crops))) if crops else {}
-            ages = zip(*(outputs.get(name, ()) for name in ("age", "low", "high")), strict=True)
-            for probe in batch:
-                age, low, high = (None,) * 3 if probe.error else map(float, next(ages))
-                estimates.append(AgeEstimate(probe.file, age, low, high, probe.box, probe.error))
-        return estimates
+    ) -> Any:
+        return self.predict(photos)
 
-    def embed(self, photos: Photos, *, aligned: bool = False) -> np.ndarray:
-        """`[N, d]`, one row per photo, of its dominant face: unit-length identity features, or
-        else age features. The error for photos without a face names them."""
-        return self._embed(require_crops(self._probes(photos, aligned, every_face=False)))
+    def predict_age(self, photos: Photos, *, aligned: bool = False, every_face: bool = True) -> Any:
+        return self.predict(photos)
 
-    def verify(self, first: Photo, second: Photo, *, aligned: bool = False) -> Verification:
-        """Do the dominant faces of two photos show one person?"""
-        threshold = self._require_threshold()
-        if self.architecture.backbone == "embeddings":
-            found = [list(self._probes(row, aligned, every_face=False)) for row in (first, second)]
-            if any(len(rows) != 1 for rows in found):
-                raise InputError("verify compares two embeddings: give one on each side")
-            crops = require_crops(rows[0] for rows in found)
-        else:
-            crops, found = faces_to_verify(first, second, self.framing, aligned)
-        embeddings = self._embed(crops)
-        return Verification.of(float(embeddings[0] @ embeddings[1]), threshold, found)
+    def verify(self, first: Any, second: Any, *, aligned: bool = False) -> Any:
+        raise InputError('this model cannot tell people apart: train one with `task="identity"`')
 
     def identify(
         self,
         photos: Photos,
-        gallery: Gallery,
+        gallery: Any,
         *,
         top: int = 5,
         aligned: bool = False,
         every_face: bool = True,
-    ) -> list[Identification]:
-        """For each face, the gallery's closest people. A person scores by their closest image.
+    ) -> Any:
+        return self.verify(photos, gallery)
 
-        The model's false-accept rate holds per search, by thresholds that the gallery sets.
-        """
-        pair = self._require_threshold()
-        faces = open_gallery(gallery, self.framing)
-        enrolled = self.apply(backbone_inputs(self.architecture.backbone, faces))["embedding"]
-        order = np.argsort(faces.people, kind="stable")
-        people, starts = np.unique(faces.people[order], return_index=True)
-        by_person = enrolled[order]
+    @property
+    def encoder(self) -> Encoder:
+        return Encoder(self.trunk, self.architecture)
 
-        def scores(embeddings: np.ndarray) -> np.ndarray:
-            return np.maximum.reduceat(embeddings @ by_person.T, starts, axis=1)
+    def measured_as(self, result: Json) -> Self:
+        return dataclasses.replace(self, details=dataclasses.replace(self.details, measured=result))
 
-        threshold = search_threshold(pair, faces, lambda rows: scores(enrolled[rows]))
-        probes = self._probes(photos, aligned, every_face)
-        return identify_each(
-            probes, lambda crop: scores(self._embed(crop[None]))[0], people, threshold, top
-        )
+    def read(self, inputs: Any) -> Inputs:
+        """Rows like those that `fit` took."""
+        array, places = as_array(inputs), self.intake.places_of(column_names(inputs))
+        if not len(array):
+            raise InputError("`inputs` has no rows: give at least one")
+        check_kind(self.trunk, array)
+        return self._checked(self.trunk.extract(array, self.framing), places)
 
-    def inputs_for(self, crops: np.ndarray) -> np.ndarray:
-        """What the encoder takes for these crops, or for these embeddings of the user's own."""
-        if self.architecture.backbone != "embeddings":
-            return describe(crops, self.framing) if self.architecture.backbone == "dlib" else crops
-        width = self.architecture.input_size
-        if crops.dtype.kind != "f" or crops.shape[1:] != (width,) or not np.isfinite(crops).all():
+    def read_set(self, faces: Faces) -> Inputs:
+        if faces.embeddings is None and not self.framing and self.trunk.takes != "vectors":
+            raise InputError("this model was fitted on arrays, not faces: give such to its predict")
+        return self._checked(self.trunk.inputs_in(faces), self.intake.places_of(faces.columns))
+
+    def encode(self, inputs: Inputs, rows: np.ndarray | None = None) -> Features:
+        return encode(self.encoder, self.variables, inputs, rows)
+
+    def infer(self, rows: Any) -> Features:
+        """`encode` for one batch, in JAX, of rows that the intake has converted."""
+        return infer(self.encoder, self.variables, rows)
+
+    @abc.abstractmethod
+    def embedding(self, features: Features) -> Any:
+        """The features that users get."""
+
+    def outputs(self, features: Features) -> dict[str, Any]:
+        """What exports give, in JAX."""
+        return {"embedding": self.embedding(features)}
+
+    def tolerances(self, outputs: dict[str, np.ndarray]) -> dict[str, Any]:
+        """For each of the `outputs`, the unit in which an export's difference counts."""
+        return {"embedding": max(np.abs(outputs["embedding"]).max(), 1)}
+
+    @property
+    def needs_64_bits(self) -> bool:
+        return self.intake.needs_64_bits
+
+    @abc.abstractmethod
+    def own_parts(self) -> tuple[Json, Arrays]:
+        """What a bundle stores of this kind of model alone."""
+
+    @classmethod
+    @abc.abstractmethod
+    def with_parts(cls, saved: Json, arrays: Arrays, **common: Any) -> Self:
+        """The model that gave these `own_parts`."""
+
+    def _checked(self, array: Any, places: list[int] | None) -> Inputs:
+        array = array if places is None else array[:, places]
+        resizes = self.architecture.takes_pixels and self.trunk.takes == "images"
+        is_pixels = (array.dtype == np.uint8) >= self.architecture.takes_pixels
+        if not resizes and (array.shape[1:] != self.intake.shape or not is_pixels):
             raise InputError(
-                f"this model takes your own embeddings: pass finite [N, {width}] floats"
+                f"this model takes {self.intake.dtype} rows of shape {list(self.intake.shape)}, "
+                f"not {array.dtype} {list(array.shape[1:])}"
             )
-        return crops.astype(np.float32)
+        return Inputs(array, self.intake)
 
-    def apply(self, inputs: np.ndarray, rows: np.ndarray | None = None) -> dict[str, np.ndarray]:
-        """`forward` over any number of encoder inputs, or over some of their rows."""
-        if not self.architecture.takes_images:
-            width = self.architecture.input_size
-            if inputs.shape[1:] != (width,):
-                raise InputError(f"this model takes {width}-wide embeddings, not {inputs.shape[1]}")
-        features = encode(self.architecture, self.variables, inputs, rows)
-        return jax.device_get(_outputs(features, self.readout, self.intervals))
-
-    def forward(self, inputs: jax.Array) -> dict[str, jax.Array]:
-        """What exports compute: "embedding" and, for an age model, "age", "low" and "high"."""
-        features = infer(self.architecture, self.variables, inputs)
-        return _outputs(features, self.readout, self.intervals)
-
-    def _embed(self, crops: np.ndarray) -> np.ndarray:
-        return self.apply(self.inputs_for(crops))["embedding"]
-
-    def _probes(self, photos: Photos, aligned: bool, every_face: bool) -> Iterable[Probe]:
-        if self.architecture.backbone == "embeddings":
-            rows = self.inputs_for(np.atleast_2d(photos))  # type: ignore[arg-type]
-            return [
-                Probe(f"row {place}", row) if row.any() else Probe(f"row {place}", error=_ZEROS)
-                for place, row in enumerate(rows)
-            ]
-        return find_probes(photos, self.framing, aligned=aligned, every_face=every_face)
-
-    def _require_threshold(self) -> Threshold:
-        if self.threshold is None:
-            raise InputError("this model cannot tell people apart: train one with --task identity")
-        return self.threshold
-
-
-def _outputs(
-    features: dict[str, Any], readout: Readout | None, intervals: Intervals | None
-) -> dict[str, Any]:
-    if readout is None or intervals is None:
-        return {"embedding": unit(features["identity"])}
-    age = readout(features["age"])
-    low, high = intervals(age)
-    return {"age": age, "low": low, "high": high, "embedding": features["age"]}
+    def _probes(self, photos: Any, aligned: bool, every_face: bool) -> Iterable[Probe]:
+        if self.framing:
+            return find_probes(photos, self.framing, aligned=aligned, every_face=every_face)
+        rows = np.atleast_2d(photos)
+        if rows.dtype.kind != "f" or rows.shape[1:] != self.intake.shape:
+            raise InputError(
+                f"this model was not trained on photos: pass {['N', *self.intake.shape]} arrays of "
+                "your own embeddings or rows to it"
+            )
+        return [
+            Probe(f"row {place}", row) if row.any() else Probe(f"row {place}", error=_ZEROS)
+            for place, row in enumerate(rows)
+        ]

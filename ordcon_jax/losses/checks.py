@@ -17,12 +17,14 @@ class Rows(NamedTuple):
 
     Attributes:
         taint: Per row: 1, or NaN where a traced label is invalid. Losses multiply by it.
+        weights: Of each row's own term in the loss; 0 for padding.
     """
 
     values: jax.Array
     labels: jax.Array
     valid: jax.Array
     taint: jax.Array
+    weights: jax.Array
 
 
 def known(array: Any) -> bool:
@@ -137,6 +139,18 @@ def valued_rows(values: jax.Array, labels: Any, where: Any) -> Rows:
     return _rows(values, labels, valid, finite, "labels must be finite")
 
 
+def weighted(rows: Rows, weights: Any) -> Rows:
+    if weights is None:
+        return rows
+    weights = numbers(weights, len(rows.values), "weights")
+    sound = (weights >= 0) & (weights < np.inf)
+    checked = _rows(
+        rows.values, weights, rows.valid, sound, "weights must be finite, and 0 or more"
+    )
+    weights = checked.labels.astype(rows.values.dtype)
+    return rows._replace(taint=rows.taint * checked.taint, weights=weights)
+
+
 def _integers(labels: Any, length: int, name: str) -> Any:
     labels = numbers(labels, length, name)
     if not jnp.issubdtype(labels.dtype, jnp.integer):
@@ -152,4 +166,5 @@ def _rows(values: jax.Array, labels: Any, valid: Any, sound: Any, rule: str) -> 
         jnp.where(valid & sound, labels, 0),
         jnp.asarray(valid),
         jnp.where(valid & ~sound, jnp.nan, 1).astype(values.dtype),
+        jnp.asarray(valid, values.dtype),
     )

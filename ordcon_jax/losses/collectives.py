@@ -25,10 +25,12 @@ def row_numbers(rows: int, axis_name: AxisName) -> jax.Array:
 
 
 def average(local_sum: jax.Array, counts: jax.Array, rows: Rows, axis_name: AxisName) -> jax.Array:
-    """The batch's sum over the batch's count, or 0 where nothing counts."""
-    count = total(counts.astype(local_sum.dtype).sum(), axis_name)
-    return total(local_sum * rows.taint.max(), axis_name) / jnp.maximum(count, 1)
+    """The batch's weighted sum over its weighted count of terms, or 0 where nothing counts."""
+    count = total((counts * rows.weights).sum(), axis_name)
+    return total(local_sum * rows.taint.max(), axis_name) / jnp.where(count > 0, count, 1)
 
 
 def mean_over_rows(losses: jax.Array, rows: Rows, axis_name: AxisName) -> jax.Array:
-    return average(jnp.where(rows.valid, losses, 0).sum(), rows.valid, rows, axis_name)
+    return average(
+        (jnp.where(rows.valid, losses, 0) * rows.weights).sum(), rows.valid, rows, axis_name
+    )

@@ -17,6 +17,7 @@ from ordcon_jax.losses.conventions import (
     Mask,
     Number,
     Scalar,
+    Weights,
 )
 from ordcon_jax.losses.geometry import masked_logsumexp, unit
 from ordcon_jax.losses.sharding import on_any_mesh
@@ -28,6 +29,7 @@ def multi_positive_loss(
     identities: Labels,
     *,
     temperature: Number = IDENTITY_TEMPERATURE,
+    weights: Weights | None = None,
     where: Mask | None = None,
     axis_name: AxisName = None,
     block_size: int | None = None,
@@ -44,13 +46,16 @@ def multi_positive_loss(
         features: `[N, d]`.
         identities: `[N]` integers; only their equality matters.
 
+    Returns:
+        A scalar, 0 or more.
+
     Example:
         >>> float(multi_positive_loss(jnp.eye(3), jnp.array([7, 7, 9])))  # log 2
         0.693...
     """
     checks.positive(temperature, "temperature")
     rows = checks.named_rows(checks.matrix(features, "features"), identities, where)
-    return _multi_positive_loss(rows, temperature, axis_name, block_size)
+    return _multi_positive_loss(checks.weighted(rows, weights), temperature, axis_name, block_size)
 
 
 def supcon_loss(
@@ -58,15 +63,21 @@ def supcon_loss(
     labels: Labels,
     *,
     temperature: Number = IDENTITY_TEMPERATURE,
+    weights: Weights | None = None,
     where: Mask | None = None,
     axis_name: AxisName = None,
     block_size: int | None = None,
 ) -> Scalar:
-    """SupCon (Khosla et al., 2020): `multi_positive_loss` with class labels as the identities."""
+    """SupCon (Khosla et al., 2020): `multi_positive_loss` with class labels as the identities.
+
+    Returns:
+        A scalar, 0 or more.
+    """
     return multi_positive_loss(
         features,
         labels,
         temperature=temperature,
+        weights=weights,
         where=where,
         axis_name=axis_name,
         block_size=block_size,
@@ -79,17 +90,25 @@ def simclr_loss(
     second_view: Features,
     *,
     temperature: Number = IDENTITY_TEMPERATURE,
+    weights: Weights | None = None,
     where: Mask | None = None,
     axis_name: AxisName = None,
     block_size: int | None = None,
 ) -> Scalar:
-    """SimCLR's NT-Xent (Chen et al., 2020): a row's only positive is its other view."""
+    """SimCLR's NT-Xent (Chen et al., 2020): a row's only positive is its other view.
+
+    Returns:
+        A scalar: the mean over both views' rows.
+    """
     views = checks.two_views(first_view, second_view)
     samples = len(views[0])
     return multi_positive_loss(
         jnp.concatenate(views),
         jnp.tile(row_numbers(samples, axis_name), 2),
         temperature=temperature,
+        weights=None
+        if weights is None
+        else jnp.tile(checks.vector(weights, samples, "weights"), 2),
         where=jnp.tile(checks.mask(where, samples), 2),
         axis_name=axis_name,
         block_size=block_size,
@@ -101,6 +120,7 @@ class _Members(NamedTuple):
     identity: jax.Array
     valid: jax.Array
     positives: jax.Array
+    weights: jax.Array
 
 
 @functools.partial(jax.jit, static_argnames=("axis_name", "block_size"))
@@ -108,7 +128,8 @@ def _multi_positive_loss(
     rows: checks.Rows, temperature: Number, axis_name: AxisName, block_size: int | None
 ) -> jax.Array:
     positives = _count_positives(rows, axis_name)
-    members = _Members(row_numbers(len(positives), axis_name), rows.labels, rows.valid, positives)
+    numbers = row_numbers(len(positives), axis_name)
+    members = _Members(numbers, rows.labels, rows.valid, positives, rows.weights)
     features = unit(rows.values) / jnp.sqrt(temperature).astype(rows.values.dtype)
     everyone = gather(members, axis_name)
     local = sum_over_pairs(_term, features, members, everyone, axis_name, block_size)
@@ -127,4 +148,5 @@ def _term(logits: jax.Array, anchors: _Members, partners: _Members) -> jax.Array
     other = partners.valid[None, :] & (anchors.number[:, None] != partners.number[None, :])
     positive = other & (anchors.identity[:, None] == partners.identity[None, :])
     attraction = jnp.where(positive, logits, 0).sum(-1) / jnp.maximum(anchors.positives, 1)
-    return jnp.where(anchors.positives > 0, masked_logsumexp(logits, other) - attraction, 0).sum()
+    terms = jnp.where(anchors.positives > 0, masked_logsumexp(logits, other) - attraction, 0)
+    return (terms * anchors.weights).sum()

@@ -25,6 +25,9 @@ def alignment(
 ) -> Scalar:
     """Align: the mean squared distance between two views' unit features. 0 is ideal.
 
+    Returns:
+        A scalar from 0 to 4.
+
     Example:
         >>> float(alignment(jnp.array([[3.0, 0.0]]), jnp.array([[0.0, 1.0]])))
         2.0
@@ -45,6 +48,9 @@ def divergence(
 
     The overall direction runs from the mean feature of the lowest label to that of the highest.
     1 is ideal, and it is 0 where all labels are equal.
+
+    Returns:
+        A scalar from -1 to 1.
 
     Example:
         >>> float(divergence(jnp.array([[0.0], [2.0], [4.0]]), jnp.array([10, 20, 30])))

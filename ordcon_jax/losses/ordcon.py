@@ -13,6 +13,7 @@ from ordcon_jax.losses.conventions import (
     Number,
     Proxies,
     Scalar,
+    Weights,
 )
 from ordcon_jax.losses.order import order_loss
 from ordcon_jax.losses.proxy import soft_proxy_loss
@@ -29,11 +30,15 @@ def ordcon_loss(
     proxy_weight: Number = PROXY_WEIGHT,
     temperature: Number = TEMPERATURE,
     denominator: Literal["side", "batch"] = "side",
+    weights: Weights | None = None,
     where: Mask | None = None,
     axis_name: AxisName = None,
     block_size: int | None = None,
 ) -> Scalar:
     """`order_loss + proxy_weight * soft_proxy_loss`, with their arguments.
+
+    Returns:
+        A scalar, which can be negative.
 
     Example:
         >>> import jax
@@ -50,6 +55,7 @@ def ordcon_loss(
         proxies,
         temperature=temperature,
         denominator=denominator,
+        weights=weights,
         where=where,
         axis_name=axis_name,
         block_size=block_size,
@@ -60,6 +66,7 @@ def ordcon_loss(
         proxies,
         label_values=label_values,
         temperature=temperature,
+        weights=weights,
         where=where,
         axis_name=axis_name,
     )

@@ -27,6 +27,7 @@ from ordcon_jax.losses.conventions import (
     Number,
     Proxies,
     Scalar,
+    Weights,
 )
 from ordcon_jax.losses.geometry import centred, dot, inverse_distances, masked_logsumexp, unit
 from ordcon_jax.losses.sharding import on_any_mesh
@@ -40,6 +41,7 @@ def order_loss(
     *,
     temperature: Number = TEMPERATURE,
     denominator: Literal["side", "batch"] = "side",
+    weights: Weights | None = None,
     where: Mask | None = None,
     axis_name: AxisName = None,
     block_size: int | None = None,
@@ -60,9 +62,13 @@ def order_loss(
         proxies: `[A, d]` learnable centres, in ascending order of label.
         temperature: Lower is sharper.
         denominator: `k` runs over the same "side", or over the whole "batch" as Eq. 6 prints it.
+        weights: `[N]`, 0 or more. The mean over anchors is weighted; all rows stay partners.
         where: `[N]` booleans; False marks padding.
         axis_name: The mapped axis along which the batch is spread.
         block_size: Rows computed at a time. Chosen automatically; smaller takes less memory.
+
+    Returns:
+        A scalar: the mean over anchors.
 
     Example:
         >>> line = jnp.array([[0.0], [1.0]])
@@ -72,6 +78,7 @@ def order_loss(
     if denominator not in _ORDER_TERMS:
         raise ValueError(f'denominator must be "side" or "batch", not {denominator!r}')
     rows, proxies = checks.proxy_rows(features, labels, proxies, temperature, where)
+    rows = checks.weighted(rows, weights)
     term = _ORDER_TERMS[denominator]
     local = _sum_of_terms(term, rows, proxies, temperature, axis_name, block_size)
     return average(local, rows.valid, rows, axis_name)
@@ -84,6 +91,7 @@ def geometric_order_loss(
     proxies: Proxies,
     *,
     temperature: Number = 1.0,
+    weights: Weights | None = None,
     where: Mask | None = None,
     axis_name: AxisName = None,
     block_size: int | None = None,
@@ -92,8 +100,12 @@ def geometric_order_loss(
 
     The mean of `softplus(away(i, j) - toward(i, j))` over the pairs whose labels differ. The terms
     and arguments are those of `order_loss`.
+
+    Returns:
+        A scalar, 0 or more.
     """
     rows, proxies = checks.proxy_rows(features, labels, proxies, temperature, where)
+    rows = checks.weighted(rows, weights)
     local = _sum_of_terms(_two_way_term, rows, proxies, temperature, axis_name, block_size)
     sizes = total(
         jax.nn.one_hot(rows.labels, len(proxies)).sum(0, where=rows.valid[:, None]), axis_name
@@ -110,6 +122,7 @@ class _Points(NamedTuple):
 
     labels: jax.Array
     valid: jax.Array
+    weights: jax.Array
     one_hot: jax.Array  # [N, A]
     squared_length: jax.Array
     from_proxy: jax.Array  # [N, A]: U
@@ -159,6 +172,7 @@ def _project(
     return _Points(
         labels=rows.labels,
         valid=rows.valid,
+        weights=rows.weights,
         one_hot=one_hot,
         squared_length=jnp.square(features).sum(-1),
         from_proxy=(on_own_proxy - on_proxies) * inverse_gaps,
@@ -199,14 +213,15 @@ def _order_term(
         count = side.astype(gram.dtype).sum(-1)
         repulsion = masked_logsumexp(away, partners.valid[None, :] if whole_batch else side)
         attraction = jnp.where(side, pairs.toward, 0).sum(-1) / jnp.maximum(count, 1)
-        loss += jnp.where(count > 0, repulsion - attraction, 0).sum()
+        loss += (jnp.where(count > 0, repulsion - attraction, 0) * anchors.weights).sum()
     return loss
 
 
 def _two_way_term(gram: jax.Array, anchors: _Points, partners: _Points) -> jax.Array:
     pairs = _pairs(gram, anchors, partners)
     away = jnp.where(pairs.higher, pairs.away_higher, pairs.away_lower)
-    return jnp.where(pairs.higher | pairs.lower, jax.nn.softplus(away - pairs.toward), 0).sum()
+    terms = jnp.where(pairs.higher | pairs.lower, jax.nn.softplus(away - pairs.toward), 0)
+    return (terms.sum(-1) * anchors.weights).sum()
 
 
 _ORDER_TERMS = {

@@ -17,6 +17,7 @@ from ordcon_jax.losses.conventions import (
     Number,
     Proxies,
     Scalar,
+    Weights,
 )
 from ordcon_jax.losses.geometry import dot, inverse_lengths, masked_logsumexp, unit
 from ordcon_jax.losses.sharding import on_any_mesh
@@ -29,6 +30,7 @@ def proxy_loss(
     proxies: Proxies,
     *,
     temperature: Number = TEMPERATURE,
+    weights: Weights | None = None,
     where: Mask | None = None,
     axis_name: AxisName = None,
 ) -> Scalar:
@@ -40,11 +42,15 @@ def proxy_loss(
 
     The arguments are those of `order_loss`.
 
+    Returns:
+        A scalar, which can be negative.
+
     Example:
         >>> float(proxy_loss(jnp.eye(2), jnp.array([0, 1]), jnp.eye(2), temperature=1.0))
         -1.0
     """
     rows, proxies = checks.proxy_rows(features, labels, proxies, temperature, where)
+    rows = checks.weighted(rows, weights)
     return _matching_loss(rows, proxies, None, temperature, axis_name)
 
 
@@ -56,6 +62,7 @@ def soft_proxy_loss(
     *,
     label_values: LabelValues | None = None,
     temperature: Number = TEMPERATURE,
+    weights: Weights | None = None,
     where: Mask | None = None,
     axis_name: AxisName = None,
 ) -> Scalar:
@@ -66,8 +73,12 @@ def soft_proxy_loss(
 
     Args:
         label_values: `[A]` ascending values of the proxies, such as years. Default: 0, 1, 2, ...
+
+    Returns:
+        A scalar, which can be negative.
     """
     rows, proxies = checks.proxy_rows(features, labels, proxies, temperature, where)
+    rows = checks.weighted(rows, weights)
     values = checks.label_values(label_values, len(proxies), proxies.dtype)
     return _matching_loss(rows, proxies, values, temperature, axis_name)
 

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from ordcon_jax.losses import checks
 from ordcon_jax.losses.blocking import sum_over_pairs
 from ordcon_jax.losses.collectives import average, gather, row_numbers, total
-from ordcon_jax.losses.conventions import AxisName, Features, Labels, Mask, Number, Scalar
+from ordcon_jax.losses.conventions import AxisName, Features, Labels, Mask, Number, Scalar, Weights
 from ordcon_jax.losses.geometry import centred, inverse_root, squared_distances
 from ordcon_jax.losses.sharding import on_any_mesh
 from ordcon_jax.losses.spacing import spaced_rows
@@ -27,6 +27,7 @@ def rank_n_contrast_loss(
     labels: Labels,
     *,
     temperature: Number = 2.0,
+    weights: Weights | None = None,
     where: Mask | None = None,
     axis_name: AxisName = None,
     block_size: int | None = None,
@@ -42,13 +43,16 @@ def rank_n_contrast_loss(
         features: `[N, d]`.
         labels: `[N]` numbers, whole or not, or dates.
 
+    Returns:
+        A scalar, 0 or more.
+
     Example:
         >>> float(rank_n_contrast_loss(jnp.eye(3), jnp.array([0.0, 1.5, 4.0])))  # (log 2) / 2
         0.346...
     """
     checks.positive(temperature, "temperature")
     rows = spaced_rows(checks.matrix(features, "features"), labels, where, axis_name)
-    return _rank_loss(rows, temperature, axis_name, block_size)
+    return _rank_loss(checks.weighted(rows, weights), temperature, axis_name, block_size)
 
 
 class _Ranked(NamedTuple):
@@ -56,6 +60,7 @@ class _Ranked(NamedTuple):
     label: jax.Array
     valid: jax.Array
     squared_length: jax.Array
+    weights: jax.Array
 
 
 @functools.partial(jax.jit, static_argnames=("axis_name", "block_size"))
@@ -64,7 +69,7 @@ def _rank_loss(
 ) -> jax.Array:
     features = centred(rows.values, rows.valid, axis_name) / temperature
     numbers = row_numbers(len(features), axis_name)
-    anchors = _Ranked(numbers, rows.labels, rows.valid, jnp.square(features).sum(-1))
+    anchors = _Ranked(numbers, rows.labels, rows.valid, jnp.square(features).sum(-1), rows.weights)
     everyone = gather(anchors, axis_name)
     order = jnp.argsort(everyone.label)
     partners = jax.tree.map(lambda column: column[order], everyone)
@@ -91,7 +96,7 @@ def _term(gram: jax.Array, anchors: _Ranked, partners: _Ranked) -> jax.Array:
         return jnp.take_along_axis(padded, ends, axis=1, mode="promise_in_bounds")
 
     denominators = jnp.logaddexp(run(False, low_stop), run(True, high_start))
-    return jnp.where(other, denominators - logits, 0).sum()
+    return (jnp.where(other, denominators - logits, 0).sum(-1) * anchors.weights).sum()
 
 
 def _count_below(ascending: jax.Array, values: jax.Array, side: str) -> jax.Array:

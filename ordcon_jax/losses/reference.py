@@ -28,6 +28,9 @@ from ordcon_jax.losses.spacing import spaced_rows
 def direction_vectors(a: jax.Array, b: jax.Array) -> jax.Array:
     """Eq. 1 for all pairs: `[N, M, d]` unit vectors along `a[i] - b[j]`, zero where they are equal.
 
+    Returns:
+        `[N, M, d]`.
+
     Example:
         >>> direction_vectors(jnp.array([[2.0, 0.0]]), jnp.array([[0.0, 0.0], [2.0, 0.0]])).tolist()
         [[[1.0, 0.0], [0.0, 0.0]]]
@@ -48,7 +51,7 @@ def order_loss(
     denominator: Literal["side", "batch"] = "side",
 ) -> Scalar:
     """Eq. 2-12."""
-    (z, y, _, taint), c = checks.proxy_rows(features, labels, proxies, temperature, None)
+    (z, y, _, taint, _), c = checks.proxy_rows(features, labels, proxies, temperature, None)
     references = direction_vectors(c, c)
 
     def anchor_loss(label: jax.Array, directions: jax.Array) -> jax.Array:
@@ -68,7 +71,7 @@ def geometric_order_loss(
     features: Features, labels: Labels, proxies: Proxies, *, temperature: Number = 1.0
 ) -> Scalar:
     """A two-way softmax between the forward and the backward reference, for each pair."""
-    (z, y, _, taint), c = checks.proxy_rows(features, labels, proxies, temperature, None)
+    (z, y, _, taint, _), c = checks.proxy_rows(features, labels, proxies, temperature, None)
     references = direction_vectors(c, c)
 
     def pair_losses(label: jax.Array, directions: jax.Array) -> jax.Array:
@@ -131,7 +134,7 @@ def multi_positive_loss(
     features: Features, identities: Labels, *, temperature: Number = IDENTITY_TEMPERATURE
 ) -> Scalar:
     """Eq. 19-21."""
-    z, y, _, _ = checks.named_rows(checks.matrix(features, "features"), identities, None)
+    z, y, *_ = checks.named_rows(checks.matrix(features, "features"), identities, None)
     others = ~jnp.eye(len(z), dtype=bool)
     positives = others & (y[:, None] == y[None, :])
     logits = jnp.matmul(unit(z), unit(z).T, precision="highest") / temperature
@@ -144,7 +147,7 @@ def rank_n_contrast_loss(
     features: Features, labels: Labels, *, temperature: Number = 2.0
 ) -> Scalar:
     """For each pair, a softmax over the rows whose label is at least as far away."""
-    z, y, _, taint = spaced_rows(checks.matrix(features, "features"), labels, None, None)
+    z, y, _, taint, _ = spaced_rows(checks.matrix(features, "features"), labels, None, None)
     others = ~jnp.eye(len(z), dtype=bool)
 
     def log_q(feature: jax.Array, label: jax.Array, other: jax.Array) -> jax.Array:

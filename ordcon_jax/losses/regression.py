@@ -16,15 +16,24 @@ from ordcon_jax.losses.conventions import (
     Mask,
     Number,
     Scalar,
+    Weights,
 )
 from ordcon_jax.losses.sharding import on_any_mesh
 
 
 @on_any_mesh
 def l1_loss(
-    predictions: Labels, targets: Labels, *, where: Mask | None = None, axis_name: AxisName = None
+    predictions: Labels,
+    targets: Labels,
+    *,
+    weights: Weights | None = None,
+    where: Mask | None = None,
+    axis_name: AxisName = None,
 ) -> Scalar:
     """The mean absolute error of `[N]` predictions (Eq. 18).
+
+    Returns:
+        A scalar in the targets' unit.
 
     Example:
         >>> float(l1_loss(jnp.array([20.0, 31.0]), jnp.array([22, 30])))
@@ -36,15 +45,24 @@ def l1_loss(
     targets, finer_targets = _rounded(checks.numbers(targets, shape[0], "targets"))
     rows = checks.valued_rows(checks.matrix(predictions[:, None], "predictions"), targets, where)
     errors = rows.values[:, 0] - rows.labels + (finer_predictions - finer_targets)
-    return mean_over_rows(jnp.abs(errors), rows, axis_name)
+    return mean_over_rows(jnp.abs(errors), checks.weighted(rows, weights), axis_name)
 
 
 @on_any_mesh
 def cross_entropy_loss(
-    logits: Logits, labels: Labels, *, where: Mask | None = None, axis_name: AxisName = None
+    logits: Logits,
+    labels: Labels,
+    *,
+    weights: Weights | None = None,
+    where: Mask | None = None,
+    axis_name: AxisName = None,
 ) -> Scalar:
-    """Softmax cross-entropy of `[N, A]` logits against `[N]` indices."""
-    rows = _class_rows(logits, labels, where)
+    """Softmax cross-entropy of `[N, A]` logits against `[N]` indices.
+
+    Returns:
+        A scalar in nats.
+    """
+    rows = _class_rows(logits, labels, weights, where)
     return mean_over_rows(_cross_entropy(rows), rows, axis_name)
 
 
@@ -56,6 +74,7 @@ def mean_variance_loss(
     label_values: LabelValues | None = None,
     mean_weight: Number = 0.2,
     variance_weight: Number = 0.05,
+    weights: Weights | None = None,
     where: Mask | None = None,
     axis_name: AxisName = None,
 ) -> Scalar:
@@ -64,8 +83,11 @@ def mean_variance_loss(
     With the mean and variance of `label_values` under `softmax(logits)`:
 
         cross-entropy + mean_weight * (mean - value)^2 / 2 + variance_weight * variance
+
+    Returns:
+        A scalar, 0 or more.
     """
-    rows = _class_rows(logits, labels, where)
+    rows = _class_rows(logits, labels, weights, where)
     errors = _errors(rows, label_values)
     probabilities = jax.nn.softmax(rows.values)
     bias = (probabilities * errors).sum(-1)
@@ -82,6 +104,7 @@ def dldl_loss(
     label_values: LabelValues | None = None,
     sigma: Number = 2.0,
     l1_weight: Number = 1.0,
+    weights: Weights | None = None,
     where: Mask | None = None,
     axis_name: AxisName = None,
 ) -> Scalar:
@@ -90,9 +113,12 @@ def dldl_loss(
     With `q` a Gaussian of width `sigma` around the true value, and `p = softmax(logits)`:
 
         KL(q || p) + l1_weight * |mean of label_values under p - value|
+
+    Returns:
+        A scalar, 0 or more.
     """
     checks.positive(sigma, "sigma")
-    rows = _class_rows(logits, labels, where)
+    rows = _class_rows(logits, labels, weights, where)
     errors = _errors(rows, label_values)
     log_target = jax.nn.log_softmax(-jnp.square(errors / sigma) / 2)
     log_predicted = jax.nn.log_softmax(rows.values)
@@ -103,22 +129,32 @@ def dldl_loss(
 
 @on_any_mesh
 def ordinal_regression_loss(
-    logits: Logits, labels: Labels, *, where: Mask | None = None, axis_name: AxisName = None
+    logits: Logits,
+    labels: Labels,
+    *,
+    weights: Weights | None = None,
+    where: Mask | None = None,
+    axis_name: AxisName = None,
 ) -> Scalar:
     """OR-CNN (Niu et al., 2016), with equal task weights, for `[N, A - 1]` logits.
 
     Logit `a` answers whether the label's index is above `a`. The binary cross-entropies are summed.
+
+    Returns:
+        A scalar in nats.
     """
     logits = checks.matrix(logits, "logits")
     rows = checks.indexed_rows(logits, labels, logits.shape[1] + 1, where)
     above = rows.labels[:, None] > jnp.arange(logits.shape[1])[None, :]
     losses = jax.nn.softplus(jnp.where(above, -rows.values, rows.values)).sum(-1)
-    return mean_over_rows(losses, rows, axis_name)
+    return mean_over_rows(losses, checks.weighted(rows, weights), axis_name)
 
 
-def _class_rows(logits: Logits, labels: Labels, where: Mask | None) -> checks.Rows:
+def _class_rows(
+    logits: Logits, labels: Labels, weights: Weights | None, where: Mask | None
+) -> checks.Rows:
     logits = checks.matrix(logits, "logits")
-    return checks.indexed_rows(logits, labels, logits.shape[1], where)
+    return checks.weighted(checks.indexed_rows(logits, labels, logits.shape[1], where), weights)
 
 
 def _cross_entropy(rows: checks.Rows) -> jax.Array:

@@ -12,6 +12,9 @@ from ordcon_jax.losses.conventions import Number, Scalar
 def gradient_reversal(x: Any, strength: Number) -> Any:
     """Return `x`, and multiply its gradient by `-strength`.
 
+    Returns:
+        The input, unchanged.
+
     Example:
         >>> float(jax.grad(lambda x: 3 * gradient_reversal(x, 0.5))(1.0))
         -1.5
@@ -30,6 +33,9 @@ def reversal_schedule(progress: Number, *, start: float = 0.5, gamma: float = 10
 
     Before `start` it is -1, which lets the gradient through unchanged. From there it is
     `2 / (1 + exp(-gamma * t)) - 1`, with `t` running from 0 at `start` to 1 at the end.
+
+    Returns:
+        A scalar strength for `gradient_reversal`.
 
     Example:
         >>> [round(float(reversal_schedule(done)), 3) for done in (0.25, 0.5, 0.6, 1.0)]

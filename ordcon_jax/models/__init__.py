@@ -1,1 +1,1 @@
-"""Flax modules, readouts and pretrained weights."""
+"""Feature layers, heads and readouts."""

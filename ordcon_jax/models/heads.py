@@ -1,41 +1,102 @@
-"""From age features to years."""
+"""From features to scores, and from scores to estimates of a label on its learned scale."""
 
-from typing import Literal
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from flax import struct
 from jax.typing import ArrayLike
 
+from ordcon_jax import losses
 from ordcon_jax.losses.geometry import unit
+from ordcon_jax.registry import Registry
+from ordcon_jax.trunks.base import Variables
+from ordcon_jax.trunks.layers.standardise import Standardise
 
-ReadoutKind = Literal["linear", "expectation", "ranks", "prototypes"]
+# The linear head counts in tens from the middle label, which keeps its weights near 1.
+LINEAR_UNIT = 10.0
+
+
+@dataclasses.dataclass(frozen=True)
+class Head:
+    """The layers after the features, and how their output is read.
+
+    Attributes:
+        name: By which a stored model finds it again.
+        module: Given the number of label groups, a Flax module from `[N, d]` features to scores.
+        read: From scores and the groups' `[A]` label values to `[N]` estimates.
+        for_grades: Reads the same scores where each distinct label is a group, if that validates
+            better.
+    """
+
+    name: str
+    module: Callable[[int], nn.Module]
+    read: Callable[[Any, Any], jax.Array]
+    for_grades: "Head | None" = None
 
 
 @struct.dataclass
 class Readout:
-    """Scores `(features - centre) @ kernel + bias`, which `kind` turns into an age.
+    """A head with its variables and its groups' label values."""
 
-    * linear: the one score is the age, kept within the range of `ages`.
-    * expectation: the mean of `ages` under the scores' softmax.
-    * ranks: each positive score moves the estimate up to the next of `ages`.
-    * prototypes: as expectation, with the centred features scaled to unit length.
-    """
-
-    kind: ReadoutKind = struct.field(pytree_node=False)
-    centre: ArrayLike
-    kernel: ArrayLike
-    bias: ArrayLike
-    ages: ArrayLike
+    head: Head = struct.field(pytree_node=False)
+    variables: Variables
+    label_values: Any
 
     @jax.jit
     def __call__(self, features: ArrayLike) -> jax.Array:
-        ages = jnp.asarray(self.ages)
-        x = jnp.subtract(features, self.centre)
-        x = unit(x) if self.kind == "prototypes" else x
-        scores = jnp.matmul(x, self.kernel, precision="highest") + self.bias
-        if self.kind == "linear":
-            return jnp.clip(scores[:, 0], ages[0], ages[-1])
-        if self.kind == "ranks":
-            return ages[0] + jnp.where(scores > 0, jnp.diff(ages)[None, :], 0).sum(-1)
-        return (jax.nn.softmax(scores) * ages[None, :]).sum(-1)
+        with jax.default_matmul_precision("highest"):
+            scores = self.head.module(len(self.label_values)).apply(self.variables, features)
+            return self.head.read(scores, self.label_values)
+
+
+class ScoreLayer(nn.Module):
+    """One fully connected layer on standardised features, or on their directions."""
+
+    outputs: int
+    by_direction: bool = False
+
+    @nn.compact
+    def __call__(self, features: jax.Array) -> jax.Array:
+        x = Standardise(name="standardise")(features)
+        x = unit(x) if self.by_direction else x
+        return nn.Dense(self.outputs, kernel_init=nn.initializers.zeros, name="dense")(x)
+
+
+def middle(label_values: Any) -> Any:
+    return label_values[len(label_values) // 2]
+
+
+def _one_score(_: int) -> ScoreLayer:
+    return ScoreLayer(1)
+
+
+def _one_score_a_step(classes: int) -> ScoreLayer:
+    return ScoreLayer(classes - 1)
+
+
+def _linear(scores: jax.Array, label_values: jax.Array) -> jax.Array:
+    estimates = middle(label_values) + LINEAR_UNIT * scores[:, 0]
+    return jnp.clip(estimates, label_values[0], label_values[len(label_values) - 1])
+
+
+LINEAR = Head("linear", _one_score, _linear)
+EXPECTATION = Head("expectation", ScoreLayer, losses.expected_label)
+RANKS = Head("ranks", _one_score_a_step, losses.ranked_label)
+PROTOTYPES = Head(
+    "prototypes", functools.partial(ScoreLayer, by_direction=True), losses.expected_label
+)
+GRADE = Head("grade", ScoreLayer, functools.partial(losses.median_label, interpolate=False))
+MEDIAN = Head("median", ScoreLayer, losses.median_label, GRADE)
+
+HEADS = Registry[Head](
+    "head",
+    {
+        name: f"{__name__}:{name.upper()}"
+        for name in ("linear", "expectation", "ranks", "prototypes", "grade", "median")
+    },
+)

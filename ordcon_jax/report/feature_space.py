@@ -1,4 +1,4 @@
-"""The age features of held-out faces, with the proxies and single people's paths."""
+"""The ordered features of held-out rows, with the proxies and single people's paths."""
 
 from collections.abc import Iterator
 
@@ -10,9 +10,10 @@ from age_datasets import Faces
 from age_datasets.metrics.recognition import unit_rows
 from age_datasets.protocols.split import groups
 from ordcon_jax.evaluation.results import read_result
+from ordcon_jax.formatting import printable
 from ordcon_jax.inference.bundle import read_bundle
-from ordcon_jax.inference.encoding import encode
-from ordcon_jax.inference.model import backbone_inputs
+from ordcon_jax.inference.model import Model
+from ordcon_jax.labels import Scale
 from ordcon_jax.report.charts import drawing, face_uri
 from ordcon_jax.report.panels import Panel, Section, Strip
 from ordcon_jax.report.subjects import Subject
@@ -25,18 +26,15 @@ _PATH_COLOURS = ("#d62728", "#ff7f0e")
 _MOST_FACES_IN_A_STRIP = 8
 
 
-def feature_space_section(subjects: list[Subject], show_faces: bool) -> Section:
-    return Section(
-        "Age feature space",
-        "The first two principal components of the held-out images' unit-length age features. "
-        "Lines follow the people with the widest span of ages, from youngest to oldest.",
-        [
-            panel
-            for one in subjects
-            if one.faces and one.folds
-            for panel in _panel(one, one.faces, show_faces)
-        ],
-    )
+def feature_space_sections(subjects: list[Subject], show_faces: bool) -> Iterator[Section]:
+    for name in dict.fromkeys(subject.label.name for subject in subjects):
+        own = [one for one in subjects if one.folds and one.label.name == name]
+        yield Section(
+            f"{name[:1].upper()}{name[1:]} feature space",
+            f"The first two principal components of the held-out rows' unit-length {name} "
+            f"features. Lines follow the people whose {name} varies most, from its least up.",
+            [panel for one in own if one.faces for panel in _panel(one, one.faces, show_faces)],
+        )
 
 
 def _panel(subject: Subject, faces: Faces, show_faces: bool) -> Iterator[Panel]:
@@ -46,20 +44,19 @@ def _panel(subject: Subject, faces: Faces, show_faces: bool) -> Iterator[Panel]:
     if len(rows) < 3:
         return
     model = read_bundle(run.folder)
-    inputs = backbone_inputs(model.architecture.backbone, faces)
-    features = unit_rows(encode(model.architecture, model.variables, inputs, rows)["age"])
+    features = unit_rows(model.encode(model.read_set(faces), rows)["ordered"])
     if features.shape[1] < 2:
         return
     pca = PCA(2, svd_solver="full").fit(features)
-    points, ages = pca.transform(features), faces.ages[rows]
-    paths = _longest_paths(faces.people[rows], ages)
+    points, labels = pca.transform(features), faces.labels[rows]
+    paths = _longest_paths(faces.people[rows], labels)
     shares = [f"{share:.0%} of the variance" for share in pca.explained_variance_ratio_]
     with drawing(4.2, xlabel=shares[0], ylabel=shares[1], xticks=[], yticks=[]) as chart:
-        scale = Normalize(ages.min(), ages.max())
+        scale = Normalize(labels.min(), labels.max())
         x, y = points.T
-        dots = chart.axes.scatter(x, y, c=ages, norm=scale, s=14, lw=0, rasterized=True)
-        chart.axes.figure.colorbar(dots, label="Age")
-        if proxies := _proxies(run):
+        dots = chart.axes.scatter(x, y, c=labels, norm=scale, s=14, lw=0, rasterized=True)
+        chart.axes.figure.colorbar(dots).set_label(printable(model.label.name), parse_math=False)
+        if proxies := _proxies(run, model):
             x, y = pca.transform(unit_rows(proxies[0])).T
             marks = chart.axes.scatter(
                 x, y, 26, proxies[1], marker="D", norm=scale, ec="black", lw=0.6
@@ -67,7 +64,7 @@ def _panel(subject: Subject, faces: Faces, show_faces: bool) -> Iterator[Panel]:
             chart.name(marks, "Proxies")
         for (person, places), colour in zip(paths.items(), _PATH_COLOURS, strict=False):
             x, y = points[places].T
-            label = f"{person}, from {ages[places[0]]:g} to {ages[places[-1]]:g}"
+            label = f"{person}, from {labels[places[0]]:g} to {labels[places[-1]]:g}"
             chart.line(x, y, label, color=colour, linewidth=1.2, marker="o", fillstyle="none")
     shown = paths if show_faces and faces.embeddings is None else {}
     strips = [_strip(person, faces, rows[places]) for person, places in shown.items()]
@@ -81,25 +78,29 @@ def _whole_people_first(rows: np.ndarray, faces: Faces) -> np.ndarray:
     return rows[np.argsort(np.random.default_rng(0).permutation(len(names))[owners], kind="stable")]
 
 
-def _longest_paths(people: np.ndarray, ages: np.ndarray) -> dict[str, np.ndarray]:
-    """Each chosen person's places, in order of age."""
-    by_age = np.argsort(ages, kind="stable")
-    paths = {str(name): by_age[people[by_age] == name] for name in np.unique(people) if name}
-    spans = {name: np.ptp(ages[places]) for name, places in paths.items()}
+def _longest_paths(people: np.ndarray, labels: np.ndarray) -> dict[str, np.ndarray]:
+    """Each chosen person's places, in order of label."""
+    ascending = np.argsort(labels, kind="stable")
+    paths = {str(name): ascending[people[ascending] == name] for name in np.unique(people) if name}
+    spans = {name: np.ptp(labels[places]) for name, places in paths.items()}
     widest = sorted(spans, key=lambda name: -spans[name])[: len(_PATH_COLOURS)]
     return {name: paths[name] for name in widest if spans[name]}
 
 
-def _proxies(run: Run) -> tuple[np.ndarray, np.ndarray] | None:
-    """The learned proxies and their ages. Bundles leave them out; checkpoints have them."""
-    if not OBJECTIVES[run.record()["config"]["objective"]].proxies:
+def _proxies(run: Run, model: Model) -> tuple[np.ndarray, np.ndarray] | None:
+    """The learned proxies and their labels. Bundles leave them out; checkpoints have them."""
+    objective = model.details.config["objective"]
+    if objective in OBJECTIVES and not OBJECTIVES[objective].proxies:
         return None
-    if (saved := open_checkpoints(run.checkpoints).peek()) is None:
+    saved = open_checkpoints(run.checkpoints).peek()
+    if saved is None or "proxies" not in (variables := saved["best"]["variables"])["params"]:
         return None
-    variables = saved["best"]["variables"]
-    return variables["params"]["proxies"], variables["constants"]["label_values"]
+    values = variables["constants"]["label_values"].astype(np.float64)
+    return variables["params"]["proxies"], getattr(model, "scale", Scale()).original(values)
 
 
 def _strip(person: str, faces: Faces, rows: np.ndarray) -> Strip:
     spread = np.linspace(0, len(rows) - 1, min(len(rows), _MOST_FACES_IN_A_STRIP), dtype=int)
-    return Strip(person, [(face_uri(faces.images[r]), f"{faces.ages[r]:g}") for r in rows[spread]])
+    return Strip(
+        person, [(face_uri(faces.images[r]), f"{faces.labels[r]:g}") for r in rows[spread]]
+    )

@@ -9,8 +9,8 @@ from etils import epath
 from age_datasets import InputError
 from age_datasets.storage.files import as_path, read_start, write_whole
 from ordcon_jax.formatting import printable
-from ordcon_jax.report.estimates import age_sections
-from ordcon_jax.report.feature_space import feature_space_section
+from ordcon_jax.report.estimates import estimate_sections
+from ordcon_jax.report.feature_space import feature_space_sections
 from ordcon_jax.report.recognition import recognition_sections
 from ordcon_jax.report.subjects import read_subjects
 from ordcon_jax.report.training import training_sections
@@ -33,12 +33,12 @@ def write_report(
     """
     path = as_path(out)
     if path.exists() and not _is_report(path):
-        raise InputError(f"{out} exists and is not a report: choose another --out")
+        raise InputError(f"{out} exists and is not a report: choose another `out`")
     subjects = read_subjects(runs, source)
     sections = [
-        *age_sections([subject for subject in subjects if subject.task == "age"], show_faces),
+        *estimate_sections(subjects, show_faces),
         *recognition_sections(subjects),
-        feature_space_section(subjects, show_faces),
+        *feature_space_sections(subjects, show_faces),
         *training_sections(subjects),
     ]
     environment = jinja2.Environment(

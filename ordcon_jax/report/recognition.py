@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from age_datasets.metrics.recognition import cmc, rank_accuracy, verification
+from age_datasets.metrics.recognition import cmc, error_rates, rank_accuracy
 from ordcon_jax.evaluation.identity_scores import AGE_GAPS, BASELINES
 from ordcon_jax.formatting import percent
 from ordcon_jax.report.charts import drawing
@@ -18,7 +18,7 @@ class _Matcher(NamedTuple):
     style: dict[str, str]
     cmc: list[float | None]
     by_gap: dict[str, float | None]
-    roc: list[list[float]]
+    roc: list[tuple[float, float]]
     eer: float | None
 
 
@@ -51,14 +51,14 @@ def _identity_matchers(subject: Subject, colour: str) -> Iterator[_Matcher]:
     scores = subject.scores
     for name, line in zip(("model", *BASELINES), ("-", ":", "--"), strict=True):
         if f"{name}.gap0" in scores:
-            verified = verification(scores[f"{name}.genuine"], scores[f"{name}.impostor"])
+            verified = error_rates(scores[f"{name}.genuine"], scores[f"{name}.impostor"])
             yield _Matcher(
                 subject.name if name == "model" else f"{subject.name}, {name}",
                 {"color": colour, "linestyle": line},
                 cmc(scores[f"{name}.gap0"]),
                 {str(gap): rank_accuracy(scores[f"{name}.gap{gap}"]) for gap in AGE_GAPS},
-                verified["roc"],
-                verified["eer"],
+                verified.roc,
+                verified.eer,
             )
 
 

@@ -3,7 +3,7 @@
 import dataclasses
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from typing import Any
 
@@ -13,15 +13,21 @@ from etils import epath
 from age_datasets import Faces, InputError
 from age_datasets.errors import parsing, require
 from age_datasets.metrics.recognition import CMC_RANKS
+from age_datasets.results import Json
 from age_datasets.storage.files import as_path
 from age_datasets.storage.records import checked, read_json
 from ifp import FaceMatcher
+from ifp.evaluation import Result as IfpResult
 from ordcon_jax.evaluation.data import Data
-from ordcon_jax.evaluation.ordered_scores import Scores
-from ordcon_jax.evaluation.results import Overlap, read_result, with_image_note
-from ordcon_jax.formatting import Result, caveats, heading
+from ordcon_jax.evaluation.results import read_result
+from ordcon_jax.evaluation.scorer import Scores
+from ordcon_jax.formatting import caveats, heading
+from ordcon_jax.labels import AGE, Label
+from ordcon_jax.training.config import Config
 from ordcon_jax.training.engine.metrics_log import read_metrics
 from ordcon_jax.training.engine.run import Run
+
+_UNSCORED = {"synthesize": "An ageing generator", "fit": "A run of fit"}
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -29,7 +35,7 @@ class Subject:
     """A run, a cross-validation or an IFP result.
 
     Attributes:
-        task: "age", "identity" or "ifp"; empty where there are no scores to show.
+        task: "ordered", "identity" or "ifp"; empty where there are no scores to show.
         notes: What was measured on what, and anything that the page has to leave out.
         folds: The runs that hold its logs and models.
         faces: Its data, if that is still to be had.
@@ -38,45 +44,14 @@ class Subject:
     name: str
     task: str
     notes: list[str]
-    result: Result = dataclasses.field(default_factory=dict)
+    result: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     scores: Scores = dataclasses.field(default_factory=dict)
     folds: Sequence[Run] = ()
     faces: Faces | None = None
+    label: Label = AGE
 
-    def logs(self) -> list[list[dict[str, Any]]]:
+    def logs(self) -> list[list[Json]]:
         return [log for run in self.folds if (log := read_metrics(run))]
-
-
-@dataclasses.dataclass(frozen=True)
-class _Band:
-    years: str
-    rank1: float | None
-    nearest_neighbour_rank1: float | None
-
-
-@dataclasses.dataclass(frozen=True)
-class _IfpResult:
-    """What the page shows of it."""
-
-    dataset: str
-    synthetic: bool
-    protocol: str
-    features: str
-    metric: str
-    images: int
-    skipped: int
-    without_match: int
-    eer: float | None
-    cmc: list[float | None]
-    nearest_neighbour_cmc: list[float | None]
-    roc: list[tuple[float, float]]
-    by_mean_age_gap: list[_Band]
-    overlap: Overlap | None = None
-    note: str = ""
-
-    def __post_init__(self) -> None:
-        require(len(self.cmc) == len(self.nearest_neighbour_cmc) == CMC_RANKS)
-        require(all(0 < far <= 1 and 0 <= tar <= 1 for far, tar in self.roc))
 
 
 def read_subjects(locations: Sequence[str], source: str | None) -> list[Subject]:
@@ -99,43 +74,43 @@ def _short_names(paths: list[epath.Path]) -> list[str]:
 def _read_run(name: str, run: Run, source: str | None) -> Subject:
     record = run.record()
     folds = [run]
-    if record["kind"] == "crossval":
+    if record.kind == "crossval":
         found = (path for path in run.folder.iterdir() if re.fullmatch(r"fold-\d+", path.name))
         folds = [Run(path) for path in sorted(found, key=lambda path: int(path.name[5:]))]
-    if record["kind"] == "synthesize":
-        return Subject(name, "", ["An ageing generator: only its losses are shown."], folds=folds)
-    if not run.result_file.exists():
-        return Subject(name, "", ["Not finished: only its losses are shown."], folds=folds)
+    if record.kind in _UNSCORED or not run.result_file.exists():
+        what = _UNSCORED.get(record.kind, "Not finished")
+        return Subject(name, "", [f"{what}: only its losses are shown."], folds=folds)
 
-    (result, scores), config, missing = read_result(run), record["config"], []
+    (result, scores), config, missing = read_result(run), run.settings(Config, record), []
     try:
-        faces = Data.reopen(record["data"], source).faces
+        faces = Data.reopen(record.data, source).faces
     except InputError:
         if source:
             raise
         faces = None
         missing.append(
             "Its data has moved or changed, so there is no feature space, gender or ethnicity: "
-            "give the data with --data."
+            "tell the report where it lies."
         )
     if faces is not None:
-        result = with_image_note(result, faces)
+        result = dataclasses.replace(result, context=result.context.with_image_note(faces))
         with parsing(run.scores_file):
-            ages = faces.ages[scores["rows"]]
-            require(np.array_equal(ages, scores.get("truth", ages)))
-    title = f"{config['objective']} on {config['backbone']}. {heading(result)}."
-    return Subject(
-        name, result["task"], [title, *caveats(result), *missing], result, scores, folds, faces
-    )
+            labels = faces.labels[scores["rows"]]
+            require(np.allclose(labels, scores.get("truth", labels), atol=1e-5))
+    title = f"{config.loss.objective} on {config.network.backbone}. {heading(result)}."
+    notes = [title, *caveats(result), *missing]
+    return Subject(name, result.task, notes, result, scores, folds, faces, result.label)
 
 
 def _read_ifp(name: str, path: epath.Path) -> Subject:
-    result = read_json(path) if path.suffix.lower() == ".json" else FaceMatcher.load(path).measured
-    if not isinstance(result, dict) or "by_mean_age_gap" not in result:
+    saved = read_json(path) if path.suffix.lower() == ".json" else FaceMatcher.load(path).measured
+    if not isinstance(saved, dict) or "by_mean_age_gap" not in saved:
         raise InputError(
-            f"{path} holds no result of ordcon ifp: give its --out or --json, or a run's folder"
+            f"{path} holds no result of ordcon ifp: give its `out` or `json`, or a run's folder"
         )
     with parsing(path):
-        result = dataclasses.asdict(checked(_IfpResult, result))
-    method = f"IFP on {result['features']}, {result['metric']}"
+        result = checked(IfpResult, saved)
+        require(len(result.figures.cmc) == len(result.nearest_neighbour_cmc) == CMC_RANKS)
+        require(all(0 < far <= 1 and 0 <= tar <= 1 for far, tar in result.figures.rates.roc))
+    method = f"IFP on {result.features}, {result.metric}"
     return Subject(name, "ifp", [f"{method}. {heading(result)}.", *caveats(result)], result)

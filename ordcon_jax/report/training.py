@@ -1,13 +1,13 @@
 """Loss and validation curves."""
 
 from collections.abc import Iterator
-from typing import Any
 
+from age_datasets.results import Json
 from ordcon_jax.report.charts import drawing
 from ordcon_jax.report.panels import Panel, Section
 from ordcon_jax.report.subjects import Subject
 
-_Log = list[dict[str, Any]]
+_Log = list[Json]
 
 
 def training_sections(subjects: list[Subject]) -> Iterator[Section]:

@@ -10,7 +10,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-import safetensors.numpy
 from etils import epath
 from flax import traverse_util
 from PIL import Image, ImageDraw
@@ -18,14 +17,23 @@ from PIL import Image, ImageDraw
 from age_datasets import InputError
 from age_datasets.errors import parsing, require
 from age_datasets.protocols.lineage import Lineage
-from age_datasets.storage.files import write_whole
-from age_datasets.storage.records import checked, checksum, read_stored, read_versioned, write_json
+from age_datasets.storage.formats import Format
 from ordcon_jax.synthesis.networks import Generator
 from ordcon_jax.trunks.pixels import resize
 
-GENERATOR_FORMAT = 1
 DESCRIPTION_FILE = "generator.json"
-_TENSORS_FILE = "generator.safetensors"
+
+
+@dataclasses.dataclass(frozen=True)
+class _Description:
+    width: int
+    image_size: int
+    group_ages: tuple[float, ...]
+    lineage: Lineage | None = None
+
+
+# Format 2 is format 1 with a checksum.
+_GENERATOR = Format(_Description, (lambda saved, arrays: (saved, arrays),))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -54,28 +62,18 @@ class Ager:
         return hashlib.sha256(settings + weights).hexdigest()[:16]
 
     def write(self, folder: epath.Path) -> None:
-        flat = traverse_util.flatten_dict(jax.tree.map(np.ascontiguousarray, self.params), sep="/")
-        write_whole(folder / _TENSORS_FILE, safetensors.numpy.save(flat))
-        marks = {"format_version": GENERATOR_FORMAT, "checksum": self._checksum()}
-        write_json(folder / DESCRIPTION_FILE, marks | self._settings())
-
-    def _settings(self) -> dict[str, Any]:
-        settings = dataclasses.asdict(dataclasses.replace(self, params={}))
-        return {name: value for name, value in settings.items() if name != "params"}
-
-    def _checksum(self) -> str:
-        return checksum([self._settings(), self.fingerprint])
+        description = _Description(self.width, self.image_size, self.group_ages, self.lineage)
+        arrays = traverse_util.flatten_dict(self.params, sep="/")
+        _GENERATOR.write_with_arrays(folder / DESCRIPTION_FILE, description, arrays)
 
     @classmethod
     def read(cls, folder: epath.Path) -> "Ager":
         if not (folder / DESCRIPTION_FILE).exists():
             raise InputError(f"{folder} holds no finished generator: run ordcon synthesize first")
-        saved = read_versioned(folder / DESCRIPTION_FILE, GENERATOR_FORMAT)
-        tensors = read_stored(folder / _TENSORS_FILE)
+        description, arrays = _GENERATOR.read_with_arrays(folder / DESCRIPTION_FILE)
         with parsing(f"the generator in {folder}", "run its ordcon synthesize again"):
-            params = traverse_util.unflatten_dict(safetensors.numpy.load(tensors), sep="/")
-            ager = dataclasses.replace(checked(cls, saved | {"params": {}}), params=params)
-            require(saved.get("checksum") in (None, ager._checksum()))
+            params = traverse_util.unflatten_dict(arrays, sep="/")
+            ager = cls(params, **vars(description))
             require(
                 ager.image_size % 16 == 0 and ager.image_size <= 2**10 and ager.group_ages[-1] > 0
             )
@@ -107,10 +105,12 @@ def _age(
     width: int, size: int, params: Any, crop: jax.Array, source: jax.Array, targets: jax.Array
 ) -> jax.Array:
     face = crop[None] / 127.5 - 1
-    small = jnp.repeat(resize(face, size), len(targets), axis=0)
+    small = jnp.repeat(resize(face, size, size), len(targets), axis=0)
     change: Any = Generator(width).apply(
         {"params": params}, small, jnp.full_like(targets, source), targets
     )
     return (
-        jnp.clip((face + resize(change, len(crop)) + 1) * 127.5, 0, 255).round().astype(jnp.uint8)
+        jnp.clip((face + resize(change, *crop.shape[:2]) + 1) * 127.5, 0, 255)
+        .round()
+        .astype(jnp.uint8)
     )

@@ -1,7 +1,9 @@
 """Training the generator, as one stage of the shared loop."""
 
+import dataclasses
 from typing import Any
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -10,13 +12,12 @@ import optax
 from age_datasets import InputError
 from ordcon_jax.losses import index_labels
 from ordcon_jax.losses.geometry import unit
-from ordcon_jax.models.encoder import Variables
-from ordcon_jax.synthesis.config import GeneratorConfig
+from ordcon_jax.synthesis.config import Ageing
 from ordcon_jax.synthesis.networks import Critic, Generator
 from ordcon_jax.training.engine.batches import local_slots
 from ordcon_jax.training.engine.loop import Stage
-from ordcon_jax.training.engine.steps import AXIS, Batch, Metrics
-from ordcon_jax.training.examples import TrainingData, rows_by_label
+from ordcon_jax.training.engine.steps import AXIS, Batch, Metrics, Program, Variables
+from ordcon_jax.training.examples import Examples, rows_by_label
 from ordcon_jax.training.optimizers import warmup_cosine
 from ordcon_jax.trunks.pixels import resize
 
@@ -34,26 +35,22 @@ class GeneratorTask:
       for the embedder, than to somebody else of the target age.
     """
 
-    def __init__(self, config: GeneratorConfig, data: TrainingData) -> None:
-        config.check()
-        self.config, self.data = config, data
+    def __init__(self, config: Ageing, seed: int, data: Examples) -> None:
+        self.config, self.seed, self.data = config, seed, data
         self.groups, self.group_ages = index_labels(
-            data.ages[data.train], width=config.age_group_years
+            data.labels[data.train], width=config.age_group_years
         )
         if len(self.group_ages) < 2:
-            raise InputError("the generator needs two age groups: lower --age-group-years")
-        self.identities = np.unique(data.people[data.train], return_inverse=True)[1]
+            raise InputError("the generator needs two age groups: lower `age_group_years`")
+        self.identities = np.unique(data.groups[data.train], return_inverse=True)[1]
         self.of_group, self.of_person = rows_by_label(self.groups), rows_by_label(self.identities)
-        self.networks = {
-            "generator": Generator(config.width),
-            "discriminators": Critic(config.width, len(self.group_ages)),
-            "embedder": Critic(config.width, _EMBEDDING_WIDTH),
-        }
+        self.networks = _networks(config.width, len(self.group_ages))
 
     def stages(self) -> list[Stage]:
-        schedule = warmup_cosine(self.config.learning_rate, self.config.steps, 0.05)
-        optimizer = optax.adam(schedule, b1=0.5, b2=0.99)
-        return [Stage("generator", self.config.steps, optimizer, self._loss, self._batch)]
+        losses = _Losses(self.config, tuple(self.group_ages.tolist()))
+        return [
+            Stage("generator", self.config.steps, Program(losses, losses.optimizer), self._batch)
+        ]
 
     def initialise(self) -> Variables:
         faces, ages = jnp.zeros((1, self.config.image_size, self.config.image_size, 3)), jnp.ones(1)
@@ -67,12 +64,12 @@ class GeneratorTask:
                 for key, (name, network) in zip(keys, self.networks.items(), strict=True)
             }
 
-        return {"params": jax.jit(parameters)(jax.random.key(self.config.seed))}
+        return {"params": jax.jit(parameters)(jax.random.key(self.seed))}
 
     def _batch(self, step: int) -> Batch:
         """Each place holds a source face, a photo of its person, and a face of a target group."""
         size = self.config.batch_size
-        rng = np.random.default_rng((self.config.seed, step))
+        rng = np.random.default_rng((self.seed, step))
         sources = rng.integers(len(self.groups), size=size)
         mates = [rng.choice(self.of_person[person]) for person in self.identities[sources]]
         targets = [
@@ -90,14 +87,34 @@ class GeneratorTask:
             "real": real,
         }
 
-    def _loss(
+
+def _networks(width: int, groups: int) -> dict[str, nn.Module]:
+    return {
+        "generator": Generator(width),
+        "discriminators": Critic(width, groups),
+        "embedder": Critic(width, _EMBEDDING_WIDTH),
+    }
+
+
+@dataclasses.dataclass(frozen=True)
+class _Losses:
+    settings: Ageing
+    group_ages: tuple[float, ...]
+
+    def optimizer(self) -> optax.GradientTransformation:
+        schedule = warmup_cosine(self.settings.learning_rate, self.settings.steps, 0.05)
+        return optax.adam(schedule, b1=0.5, b2=0.99)
+
+    def __call__(
         self, variables: Variables, batch: Batch, step: jax.Array
     ) -> tuple[Metrics, Variables]:
-        config, learning = self.config, variables["params"]
+        config, learning = self.settings, variables["params"]
         still = jax.lax.stop_gradient(learning)
 
         def apply(name: str, params: Any, *inputs: jax.Array) -> Any:
-            return self.networks[name].apply({"params": params[name]}, *inputs)
+            return _networks(config.width, len(self.group_ages))[name].apply(
+                {"params": params[name]}, *inputs
+            )
 
         def mean(values: jax.Array) -> jax.Array:
             return jax.lax.psum((values * batch["real"]).sum(), AXIS) / config.batch_size
@@ -110,10 +127,11 @@ class GeneratorTask:
             return mean(jax.nn.relu(_TRIPLET_MARGIN - lead) * batch["stranger"])
 
         source, mate, other = (
-            resize(batch["faces"][:, role] / 127.5 - 1, config.image_size) for role in range(3)
+            resize(batch["faces"][:, role] / 127.5 - 1, config.image_size, config.image_size)
+            for role in range(3)
         )
         own, target = batch["groups"][:, 0], batch["groups"][:, 2]
-        ages = jnp.asarray(self.group_ages / self.group_ages[-1], jnp.float32)
+        ages = jnp.asarray(np.divide(self.group_ages, self.group_ages[-1]), jnp.float32)
         change = apply("generator", learning, source, ages[own], ages[target])
         aged = source + change
 

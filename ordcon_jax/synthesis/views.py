@@ -1,7 +1,6 @@
 """The interchangeable sources of a training face's views in the other age groups."""
 
 import contextlib
-import functools
 import hashlib
 import re
 from pathlib import Path
@@ -11,18 +10,16 @@ import numpy as np
 
 from age_datasets import Faces, InputError
 from age_datasets.errors import Damaged, parsing, require
-from age_datasets.photos.descriptors import describe
-from age_datasets.progress import say, track
+from age_datasets.progress import log, track
 from age_datasets.protocols.file_index import FileIndex
 from age_datasets.sources.labels import ages_in_name
 from age_datasets.sources.layouts.folders import folders_of
-from age_datasets.storage.records import cached_array
-from ordcon_jax.inference.model import backbone_inputs
+from age_datasets.storage.files import whole_or_nothing
 from ordcon_jax.losses import index_labels
 from ordcon_jax.losses.labels import spans_of
 from ordcon_jax.synthesis.ageing import Ager
-from ordcon_jax.training.config import Config
 from ordcon_jax.training.examples import AgedViews, rows_by_label
+from ordcon_jax.training.presets import Recipe
 
 # The original's own name may hold an age too, so the view's is the last.
 _VIEW_NAME = re.compile(
@@ -30,21 +27,21 @@ _VIEW_NAME = re.compile(
 )
 
 
-def real_views(faces: Faces, train: np.ndarray, config: Config) -> AgedViews:
+def real_views(faces: Faces, train: np.ndarray, recipe: Recipe) -> AgedViews:
     """A photo of the same person from each age group, where there is one."""
-    groups, group_ages = index_labels(faces.ages[train], width=config.age_group_years)
-    rng = np.random.default_rng(config.seed)
+    groups, group_ages = index_labels(faces.labels[train], width=recipe.config.loss.age_group_years)
+    rng = np.random.default_rng(recipe.config.splitting.seed)
     rows = np.full((len(train), len(group_ages)), -1)
     for own in rows_by_label(np.unique(faces.people[train], return_inverse=True)[1]):
         for group in np.unique(groups[own]):
             rows[own, group] = rng.choice(train[own[groups[own] == group]], len(own))
-    return AgedViews(backbone_inputs(config.backbone, faces), rows)
+    return AgedViews(recipe.trunk.inputs_in(faces), rows)
 
 
-def folder_views(views: Faces, faces: Faces, train: np.ndarray, config: Config) -> AgedViews:
+def folder_views(views: Faces, faces: Faces, train: np.ndarray, recipe: Recipe) -> AgedViews:
     """Images named `<original>_age<years>.jpg`. Those of people outside training are ignored."""
-    width = config.age_group_years
-    group_ages = index_labels(faces.ages[train], width=width)[1]
+    width = recipe.config.loss.age_group_years
+    group_ages = index_labels(faces.labels[train], width=width)[1]
     group_at = {span: group for group, span in enumerate(spans_of(group_ages, width).tolist())}
     place_of = {row: place for place, row in enumerate(train.tolist())}
     originals = FileIndex(faces)
@@ -61,36 +58,35 @@ def folder_views(views: Faces, faces: Faces, train: np.ndarray, config: Config) 
             rows[place_of[original], group_at[span]] = view
     if (rows < 0).all():
         raise InputError(
-            f"no image in {config.views_from} is a view of a training face: name each after its "
-            f"original, like {Path(faces.files[train[0]]).stem}_age40.jpg"
+            f"no image in {recipe.config.aged.views_from} is a view of a training face: name "
+            f"each after its original, like {Path(faces.files[train[0]]).stem}_age40.jpg"
         )
-    say(f"Using {(rows >= 0).sum()} of {len(views)} views; {len(views.skipped)} more were unusable")
-    return AgedViews(backbone_inputs(config.backbone, views), rows)
+    log.info(
+        f"Using {(rows >= 0).sum()} of {len(views)} views; {len(views.skipped)} more were unusable"
+    )
+    return AgedViews(recipe.trunk.inputs_in(views), rows)
 
 
-def generated_views(ager: Ager, faces: Faces, train: np.ndarray, config: Config) -> AgedViews:
+def generated_views(ager: Ager, faces: Faces, train: np.ndarray, recipe: Recipe) -> AgedViews:
     """One generated view in every other group, computed once and kept beside the prepared data."""
-    groups, group_ages = index_labels(faces.ages[train], width=config.age_group_years)
+    groups, group_ages = index_labels(faces.labels[train], width=recipe.config.loss.age_group_years)
     others = groups[:, None] != np.arange(len(group_ages))[None, :]
     rows = np.where(others, others.cumsum().reshape(others.shape) - 1, -1)
     key = hashlib.sha256(train.tobytes() + group_ages.tobytes() + ager.fingerprint.encode())
     assert faces.folder is not None
     path = faces.folder / f"views_{key.hexdigest()[:16]}.npy"
-    partial = path.with_suffix(".partial.npy")
     with filelock.FileLock(path.with_suffix(".lock")):
         shape = (int(others.sum()), *faces.images.shape[1:])
         if (crops := _mapped(path, shape)) is None:
-            written = np.lib.format.open_memmap(partial, "w+", np.uint8, shape)
-            for place, row in enumerate(track(train, "Ageing", len(train))):
-                targets = group_ages[others[place]]
-                aged = ager(faces.images[row], group_ages[groups[place]], targets)
-                written[rows[place, others[place]]] = aged
-            written.flush()
-            crops = np.load(partial.replace(path), mmap_mode="r")
-        if config.backbone != "dlib":
-            return AgedViews(crops, rows)
-        described = functools.partial(describe, crops, faces.framing)
-        return AgedViews(cached_array(path.with_suffix(".dlib.npy"), described), rows)
+            with whole_or_nothing(path) as partial:
+                written = np.lib.format.open_memmap(partial, "w+", np.uint8, shape)
+                for place, row in enumerate(track(train, "Ageing", len(train))):
+                    targets = group_ages[others[place]]
+                    aged = ager(faces.images[row], group_ages[groups[place]], targets)
+                    written[rows[place, others[place]]] = aged
+                written.flush()
+            crops = np.load(path, mmap_mode="r")
+        return AgedViews(recipe.trunk.extract(crops, faces.framing, path), rows)
 
 
 def _mapped(path: Path, shape: tuple[int, ...]) -> np.ndarray | None:

@@ -1,8 +1,11 @@
 """The arrays that the trainer sees. Test rows are not among its index sets."""
 
 import dataclasses
+from typing import Any
 
 import numpy as np
+
+from age_datasets import Framing
 
 
 def rows_by_label(labels: np.ndarray) -> list[np.ndarray]:
@@ -15,7 +18,7 @@ class AgedViews:
     """Training faces at other ages, from any source.
 
     Attributes:
-        inputs: Crops or embeddings, like `TrainingData.inputs`.
+        inputs: Like `Examples.inputs`.
         rows: `[training images, age groups]` rows of `inputs`, or -1 where there is no view.
     """
 
@@ -24,18 +27,24 @@ class AgedViews:
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class TrainingData:
+class Examples:
     """A data set's columns, and which rows to train and validate on.
 
     Attributes:
-        inputs: `[N, size, size, 3]` uint8 crops, or `[N, d]` embeddings. May be memory-mapped.
-        ages: `[N]` years.
-        people: `[N]` names, empty where unknown.
+        inputs: What the trunk's `extract` gives. It may be memory-mapped, or read by index.
+        labels: `[N]` float64, in their own unit.
+        groups: `[N]` names of people or other groups, empty where unknown.
+        columns: The titles of a table's inputs.
+        framing: That of faces, by which the model will align its photos.
+        dataset: The kind of source.
     """
 
-    inputs: np.ndarray
-    ages: np.ndarray
-    people: np.ndarray
+    inputs: Any
+    labels: np.ndarray
+    groups: np.ndarray
     train: np.ndarray
     validation: np.ndarray
     views: AgedViews | None = None
+    columns: tuple[str, ...] = ()
+    framing: Framing | None = None
+    dataset: str = "arrays"

@@ -1,11 +1,13 @@
-"""The optimisers of the two stages."""
+"""The optimisers of the two stages. Equal ones share a compiled step, so each is a value."""
 
+import dataclasses
 from typing import Any
 
 import jax
 import optax
 
-from ordcon_jax.training.config import Config
+from ordcon_jax.training.config import Pretraining
+from ordcon_jax.trunks.base import Trunk
 
 # LARS shrinks the steps of kernels about a thousandfold and leaves other parameters the raw rate,
 # which at a rate of 4.8 would wreck them.
@@ -13,32 +15,68 @@ _LARS_VECTOR_RATE = 0.025
 _FINETUNE_GRADIENT_NORM = 5.0
 
 
-def pretraining_optimizer(config: Config, steps: int, batch: int) -> optax.GradientTransformation:
-    lars = config.optimizer == "lars"
-    schedule = warmup_cosine(peak_rate(config, batch), steps, config.warmup_fraction)
-    decay = (1e-6 if lars else 0.05) if config.weight_decay is None else config.weight_decay
-    if not lars:
-        return optax.adamw(schedule, weight_decay=decay, mask=_is_matrix)
-    return optax.chain(
-        optax.lars(schedule, decay, weight_decay_mask=_is_matrix, trust_ratio_mask=_is_matrix),
-        optax.masked(optax.scale(_LARS_VECTOR_RATE), _is_vector),
-    )
+@dataclasses.dataclass(frozen=True)
+class PretrainingOptimizer:
+    settings: Pretraining
+    trunk: Trunk
+    steps: int
+    batch: int
+
+    def __call__(self) -> optax.GradientTransformation:
+        settings, lars = self.settings, self.settings.optimizer == "lars"
+        rate = warmup_cosine(peak_rate(settings, self.batch), self.steps, settings.warmup_fraction)
+        decay = (1e-6 if lars else 0.05) if settings.weight_decay is None else settings.weight_decay
+        optimizer = optax.adamw(rate, weight_decay=decay, mask=_is_matrix)
+        if lars:
+            optimizer = optax.chain(
+                optax.lars(rate, decay, weight_decay_mask=_is_matrix, trust_ratio_mask=_is_matrix),
+                optax.masked(optax.scale(_LARS_VECTOR_RATE), _is_vector),
+            )
+        return _by_depth(optimizer, settings, self.trunk)
 
 
-def peak_rate(config: Config, batch: int) -> float:
-    return config.learning_rate or (0.3 * batch / 256 if config.optimizer == "lars" else 2e-3)
+@dataclasses.dataclass(frozen=True)
+class FinetuningOptimizer:
+    settings: Pretraining
+    trunk: Trunk
+    steps: int
+    rate: float
+
+    def __call__(self) -> optax.GradientTransformation:
+        schedule = warmup_cosine(self.rate, self.steps, self.settings.warmup_fraction)
+        optimizer = optax.chain(
+            optax.clip_by_global_norm(_FINETUNE_GRADIENT_NORM), optax.sgd(schedule, momentum=0.9)
+        )
+        return _by_depth(optimizer, self.settings, self.trunk)
 
 
-def finetuning_optimizer(config: Config, steps: int) -> optax.GradientTransformation:
-    schedule = warmup_cosine(config.finetune_rate, steps, config.warmup_fraction)
-    return optax.chain(
-        optax.clip_by_global_norm(_FINETUNE_GRADIENT_NORM), optax.sgd(schedule, momentum=0.9)
-    )
+def peak_rate(settings: Pretraining, batch: int) -> float:
+    return settings.learning_rate or (0.3 * batch / 256 if settings.optimizer == "lars" else 2e-3)
 
 
 def warmup_cosine(peak: float, steps: int, warmup_fraction: float) -> optax.Schedule:
     warmup = int(warmup_fraction * steps)
     return optax.warmup_cosine_decay_schedule(peak / (warmup + 1), peak, warmup, max(steps, 1))
+
+
+def _by_depth(
+    optimizer: optax.GradientTransformation, settings: Pretraining, trunk: Trunk
+) -> optax.GradientTransformation:
+    """Slow the trunk's layers by their depth, and stop the frozen ones."""
+    if not settings.frozen_layers and settings.layer_decay == 1:
+        return optimizer
+
+    def slowed(updates: Any, _: Any) -> Any:
+        layers = updates["encoder"].get("trunk", {})
+        top = 1 + max(map(trunk.depth, layers), default=0)
+        scaled = {}
+        for name, layer in layers.items():
+            depth = trunk.depth(name)
+            share = (depth >= settings.frozen_layers) * settings.layer_decay ** (top - depth)
+            scaled[name] = optax.tree.scale(share, layer)
+        return updates | {"encoder": updates["encoder"] | ({"trunk": scaled} if scaled else {})}
+
+    return optax.chain(optimizer, optax.stateless(slowed))
 
 
 def _is_matrix(params: Any) -> Any:

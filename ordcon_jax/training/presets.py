@@ -1,122 +1,227 @@
-"""Named configs. Each adapts to the task and the backbone; docs/results.md gives their scores."""
+"""Where defaults are resolved, for every front of the trainer. docs/results.md gives the scores.
 
-from collections.abc import Iterator
-from typing import Any, Literal
+Later layers win: the label's defaults, the preset, the trunk's, the objective's, and what the user
+stated. A run that is resumed has its stored settings in place of all but the last.
+"""
 
-from ordcon_jax.training.config import Config
+import dataclasses
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
 
-PresetName = Literal["smoke", "small", "paper"]
+from age_datasets import InputError
+from age_datasets.results import Json
+from ordcon_jax.labels import AGE, Label
+from ordcon_jax.settings import build, flat
+from ordcon_jax.training.config import Config, PresetName, Splitting
+from ordcon_jax.training.objectives import OBJECTIVES
+from ordcon_jax.trunks import TRUNKS
+
+if TYPE_CHECKING:
+    from ordcon_jax.training.objectives.base import Objective
+    from ordcon_jax.trunks.base import Trunk
+
+InputKind = Literal["images", "drawn", "embeddings", "table"]
 
 _LENGTHS = (
     ("pretrain_steps", "pretrain_epochs", "pretrain_step_limit"),
     ("finetune_steps", "finetune_epochs"),
 )
 
-_SMOKE = {
-    "backbone": "tiny",
-    "weights": "random",
-    "image_size": 32,
-    "feature_width": 16,
-    "batch_size": 16,
-    "pretrain_steps": 20,
-    "finetune_batch_size": 16,
-    "finetune_steps": 5,
-    "generator_steps": 5,
+_PRESETS: dict[PresetName, Json] = {
+    "smoke": {
+        "backbone": "tiny",
+        "weights": "random",
+        "image_size": 32,
+        "feature_width": 16,
+        "batch_size": 16,
+        "pretrain_steps": 20,
+        "finetune_batch_size": 16,
+        "finetune_steps": 5,
+        "generator_steps": 5,
+    },
+    "small": {},
+    "paper": {
+        # Section IV-B3.
+        "objective": "ordcon",
+        "backbone": "resnet50",
+        "image_size": 128,
+        "feature_width": 2048,
+        "optimizer": "lars",
+        "batch_size": 4096,
+        "pretrain_epochs": 400,
+        "finetune_batch_size": 512,
+        "grey_probability": 0.0,
+        # Left open by the paper, and our choice.
+        "weights": "random",
+        "augmentations": 2,
+        "finetune_epochs": 30,
+        "finetune_rate": 0.01,
+        "chunk_size": 32,
+    },
 }
-
-_SMALL_TINY = {"image_size": 64, "pretrain_steps": 1500, "learning_rate": 0.004}
-
-# Each face brings a dozen views.
-_SMALL_WITH_VIEWS = {"batch_size": 12, "photos_per_person": 2, "pretrain_steps": 120}
-
-_SMALL_FROZEN_AGE = {
-    "adapter_width": 256,
-    "batch_size": 128,
-    "pretrain_steps": 300,
-    "finetune_batch_size": 128,
-    "validations": 5,
+_BY_TASK: dict[tuple[PresetName, str], Json] = {
+    ("smoke", "identity"): {"age_group_years": 6},
+    ("small", "identity"): {"age_group_years": 6},
+    ("paper", "identity"): {
+        "age_group_years": 6,
+        "pretrain_epochs": 1000,
+        "views": "generator",
+        "generator_steps": 50_000,
+        "augmentations": 1,
+        "chunk_size": 8,
+    },
 }
-
-_SMALL_FROZEN_IDENTITY = {
-    "batch_size": 256,
-    "photos_per_person": 8,
-    "pretrain_steps": 100,
-    "learning_rate": 0.001,
-    "identity_temperature": 0.2,
-    "age_weight": 0.3,
-    "person_jitter": 1.5,
-    "finetune_batch_size": 128,
-    "finetune_steps": 20,
-    "validations": 2,
+_BY_INPUTS: dict[str, Json] = {
+    "embeddings": {"backbone": "embeddings"},
+    "table": {"backbone": "mlp"},
 }
-
-_PAPER = {
-    # Section IV-B3.
-    "backbone": "resnet50",
-    "image_size": 128,
-    "feature_width": 2048,
-    "optimizer": "lars",
-    "batch_size": 4096,
-    "pretrain_epochs": 400,
-    "finetune_batch_size": 512,
-    "grey_probability": 0.0,
-    # Left open by the paper, and our choice.
-    "weights": "random",
-    "augmentations": 2,
-    "finetune_epochs": 30,
-    "finetune_rate": 0.01,
-    "chunk_size": 32,
-}
-
-_PAPER_IDENTITY = {
-    "pretrain_epochs": 1000,
-    "views": "generator",
-    "generator_steps": 50_000,
-    "augmentations": 1,
-    "chunk_size": 8,
+# Format 1 did not store its preset. These settings, as it had them, tell one from another.
+_FORMAT_1_MARKS: dict[PresetName, Json] = {
+    "smoke": {"generator_steps": 5, "finetune_batch_size": 16},
+    "small": {"generator_steps": 1500, "finetune_rate": 0.003},
+    "paper": {"finetune_batch_size": 512, "finetune_rate": 0.01},
 }
 
 
-def make_config(preset: PresetName = "small", **overrides: Any) -> Config:
-    """A preset, with any of `Config`'s fields replaced.
+class Situation(NamedTuple):
+    """What the defaults depend on. `rows` is the size of the data."""
 
-    >>> make_config("paper", pretrain_steps=10).pretrain_epochs is None
-    True
+    inputs: InputKind = "images"
+    rows: int = 1000
+    label: Label = AGE
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    """A config that has met its data, with the things that it names."""
+
+    config: Config
+    trunk: "Trunk"
+    objective: "Objective"
+    label: Label
+
+    def split_by(self, splitting: Splitting) -> "Recipe":
+        return dataclasses.replace(
+            self, config=dataclasses.replace(self.config, splitting=splitting)
+        )
+
+
+def make_config(preset: PresetName | None = None, **settings: Any) -> Config:
+    """A preset, with any settings replaced.
+
+    Those that are not given are chosen again when training meets the data: a table gets an MLP,
+    for example, and a run that is resumed keeps its own.
+
+    Args:
+        preset: "smoke" takes seconds, "paper" is the paper's recipe, and the default is "small".
+        **settings: By the flat names that `ordcon train --help` lists.
+
+    Returns:
+        The config, as it would be for ages in photos.
+
+    Example:
+        >>> make_config("paper", pretrain_steps=10).pretraining.pretrain_epochs is None
+        True
     """
-    base: dict[str, Any] = {"smoke": _SMOKE, "small": {}, "paper": _PAPER}[preset]
-    fields: dict[str, Any] = {}
-    for layer in (base, *_adaptations(preset, Config(**(base | overrides))), overrides):
-        fields |= _displaced_lengths(layer) | layer
-    config = Config(**fields)
+    return _resolved(preset, settings, Situation(), None).config
+
+
+def changed(config: Config, **settings: Any) -> Config:
+    return make_config(config.preset, **layered([_stated(config), settings]))
+
+
+def resolve(
+    config: Config,
+    situation: Situation,
+    stored: Config | None = None,
+    trunk: "Trunk | None" = None,
+    objective: "Objective | None" = None,
+) -> Recipe:
+    """`stored` is that of a run to resume. A `trunk` or `objective` need not be registered."""
+    preset = config.preset or (stored.preset if stored else "small")
+    recipe = _resolved(preset, _stated(config), situation, stored, trunk, objective)
+    config, label = recipe.config, situation.label
+    if config.task == "identity" and label.name != AGE.name:
+        raise InputError('the identity task learns to ignore age: use `label="age"`')
+    if config.aged.views in ("generator", "folder") and situation.inputs in _BY_INPUTS:
+        raise InputError('aged images cannot go through your own backbone: use `views="real"`')
+    return recipe
+
+
+def layered(layers: Iterable[Mapping[str, Any]]) -> Json:
+    """Later layers win. A stage's length replaces any earlier one, in whichever unit that was."""
+    settings: Json = {}
+    for layer in layers:
+        for names in _LENGTHS:
+            if any(layer.get(name) is not None for name in names[:2]):
+                settings |= dict.fromkeys(names)
+        settings |= layer
+    return settings
+
+
+def _stated(config: Config) -> Json:
+    """What `make_config` was given, and any setting that has been replaced since."""
+    made = flat(make_config(config.preset, **config.stated))
+    return config.stated | {name: v for name, v in flat(config).items() if v != made[name]}
+
+
+def _resolved(
+    preset: PresetName | None,
+    given: Json,
+    situation: Situation,
+    stored: Config | None,
+    trunk: "Trunk | None" = None,
+    objective: "Objective | None" = None,
+) -> Recipe:
+    if preset not in (None, *get_args(PresetName)):
+        raise InputError(f"`preset` must be smoke, small or paper, not {preset}")
+    stated = {name: v for name, v in flat(build(Config, given)).items() if name in given}
+    stated |= {"backbone": trunk.name} if trunk else {}
+    stated |= {"objective": objective.name} if objective else {}
+    if stored:
+        marks = _FORMAT_1_MARKS[preset] if preset and not stored.preset else {}
+        layers = [flat(stored), marks]
+    else:
+        layers = _defaults(preset or "small", stated, situation, trunk, objective)
+    config = build(Config, layered([*layers, stated]))
     config.check()
-    return config
+    trunk = trunk or TRUNKS[config.network.backbone]
+    objective = objective or OBJECTIVES[config.loss.objective]
+    if config.network.weights not in (choices := [*trunk.pretrained, "random"]):
+        raise InputError(
+            f'{trunk.name} has no {config.network.weights} weights: use `weights="{choices[0]}"`'
+        )
+    for name, value in objective.needs.items():
+        if flat(config)[name] != value:
+            raise InputError(f"{objective.name} needs `{name}={value}`")
+    config = dataclasses.replace(config, preset=preset, stated=stated)
+    return Recipe(config, trunk, objective, situation.label)
 
 
-def _adaptations(preset: PresetName, asked: Config) -> Iterator[dict[str, Any]]:
-    identity = asked.task == "identity"
-    if asked.backbone == "tiny" or asked.frozen:
-        yield {"weights": "random"}
-    if identity:
-        yield {"age_group_years": 6}
-    if preset == "paper" and identity:
-        yield _PAPER_IDENTITY
+def _defaults(
+    preset: PresetName,
+    stated: Json,
+    situation: Situation,
+    trunk: "Trunk | None",
+    objective: "Objective | None",
+) -> list[Json]:
+    from ordcon_jax.trunks.base import Asked
+
+    def so_far() -> Config:
+        return build(Config, layered([*layers, stated]))
+
+    layers = [situation.label.defaults, _PRESETS[preset], _BY_INPUTS.get(situation.inputs, {})]
+    layers.append(_BY_TASK.get((preset, so_far().task), {}))
+    if (preset, situation.inputs) == ("small", "drawn"):  # so the demo downloads nothing
+        layers.append({"backbone": "tiny"})
+    asked = so_far()
+    trunk = trunk or TRUNKS[asked.network.backbone]
+    layers[:0] = [{"weights": next(iter(trunk.pretrained), "random")}]
+    layers.append(trunk.needs)
     if preset == "small":
-        if asked.frozen:
-            yield _SMALL_FROZEN_IDENTITY if identity else _SMALL_FROZEN_AGE
-        elif asked.views != "none":
-            yield _SMALL_WITH_VIEWS
-        elif asked.backbone == "tiny":
-            yield _SMALL_TINY
-        elif asked.objective == "ordcon" and not identity:
-            yield {"temperature": 0.15}
-    if asked.objective == "simclr":
-        yield {"augmentations": 2}
-
-
-def _displaced_lengths(layer: dict[str, Any]) -> dict[str, None]:
-    """A stage's length replaces any earlier one, in whichever unit that was given."""
-    cleared: dict[str, None] = {}
-    for names in _LENGTHS:
-        if any(layer.get(name) is not None for name in names[:2]):
-            cleared |= dict.fromkeys(names)
-    return cleared
+        has_views = asked.aged.views != "none"
+        layers.append(
+            trunk.recipe(Asked(asked.task, asked.loss.objective, has_views, situation.rows))
+        )
+    objective = objective or OBJECTIVES[so_far().loss.objective]
+    return [*layers, objective.defaults, objective.needs]

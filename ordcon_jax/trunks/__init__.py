@@ -1,1 +1,20 @@
-"""Trunks."""
+"""Trunks, by name. Each file holds one: its module, its weights and the input that it expects."""
+
+from typing import TYPE_CHECKING
+
+from ordcon_jax.registry import Registry
+
+if TYPE_CHECKING:
+    from ordcon_jax.trunks.base import Trunk
+
+TRUNKS: "Registry[Trunk]" = Registry(
+    "trunk",
+    {
+        "tiny": f"{__name__}.resnet:TINY",
+        "resnet18": f"{__name__}.resnet:RESNET_18",
+        "resnet50": f"{__name__}.resnet:RESNET_50",
+        "mlp": f"{__name__}.mlp:MLP",
+        "dlib": f"{__name__}.dlib:DLIB",
+        "embeddings": f"{__name__}.adapter:EMBEDDINGS",
+    },
+)

@@ -1,4 +1,4 @@
-"""From stored crops to what a ResNet takes."""
+"""Resizing and normalising images."""
 
 import jax
 import jax.numpy as jnp
@@ -23,11 +23,11 @@ def resampling_matrix(
     return weights / weights.sum(-1, keepdims=True)
 
 
-def resize(images: jax.Array, size: int) -> jax.Array:
-    if images.shape[1] == size:
+def resize(images: jax.Array, height: int, width: int) -> jax.Array:
+    if images.shape[1:3] == (height, width):
         return images
-    matrix = resampling_matrix(images.shape[1], size)
-    return jnp.einsum("yh,nhwc,xw->nyxc", matrix, images, matrix)
+    down, across = map(resampling_matrix, images.shape[1:3], (height, width))
+    return jnp.einsum("yh,nhwc,xw->nyxc", down, images, across)
 
 
 def normalise(images: jax.Array) -> jax.Array:

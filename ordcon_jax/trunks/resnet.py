@@ -1,27 +1,26 @@
 """ResNets, laid out as in timm so that its weights load."""
 
+import dataclasses
 from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from flax import traverse_util
 
+from age_datasets.results import Json
+from ordcon_jax.trunks.base import Architecture, Asked, Sample, Training, Trunk, Variables
+from ordcon_jax.trunks.hub import HubFile
 from ordcon_jax.trunks.layers.convolution import convolve
 from ordcon_jax.trunks.layers.normalisation import BatchNorm
 from ordcon_jax.trunks.layers.pooling import max_pool
+from ordcon_jax.trunks.pixels import normalise
 
 
 class Layout(NamedTuple):
     width: int
     depths: tuple[int, ...]
     bottleneck: bool
-
-
-LAYOUTS = {
-    "tiny": Layout(16, (1, 1, 1), bottleneck=False),
-    "resnet18": Layout(64, (2, 2, 2, 2), bottleneck=False),
-    "resnet50": Layout(64, (3, 4, 6, 3), bottleneck=True),
-}
 
 
 class Layer(NamedTuple):
@@ -32,17 +31,11 @@ class Layer(NamedTuple):
 
 class BlockPlan(NamedTuple):
     name: str
-    stage: int
     layers: tuple[Layer, ...]
     shortcut: Layer | None
 
 
-def stem_plan(layout: Layout) -> Layer:
-    return Layer(layout.width, 7, 2)
-
-
 def block_plans(layout: Layout) -> list[BlockPlan]:
-    """The network as data, from which both the Flax module and the ONNX graph are built."""
     plans = []
     channels = layout.width
     for stage, depth in enumerate(layout.depths, start=1):
@@ -54,7 +47,7 @@ def block_plans(layout: Layout) -> list[BlockPlan]:
                 layers = (Layer(width, 1, 1), Layer(width, 3, stride), Layer(4 * width, 1, 1))
             outputs = layers[-1].outputs
             shortcut = Layer(outputs, 1, stride) if stride > 1 or outputs != channels else None
-            plans.append(BlockPlan(f"stage{stage}_{block}", stage, layers, shortcut))
+            plans.append(BlockPlan(f"stage{stage}_{block}", layers, shortcut))
             channels = outputs
     return plans
 
@@ -65,13 +58,13 @@ class ConvNorm(nn.Module):
     initial_scale: float = 1.0
 
     @nn.compact
-    def __call__(self, x: jax.Array, rows: jax.Array | None) -> jax.Array:
+    def __call__(self, x: jax.Array, real: jax.Array | None) -> jax.Array:
         outputs, size, stride = self.layer
         kernel = self.param(
             "kernel", nn.initializers.he_normal(), (size, size, x.shape[-1], outputs)
         )
         x = convolve(x, kernel.astype(x.dtype), stride)
-        return BatchNorm(self.axis_name, self.initial_scale, name="norm")(x, rows)
+        return BatchNorm(self.axis_name, self.initial_scale, name="norm")(x, real)
 
 
 class Block(nn.Module):
@@ -79,31 +72,108 @@ class Block(nn.Module):
     axis_name: str | None
 
     @nn.compact
-    def __call__(self, x: jax.Array, rows: jax.Array | None) -> jax.Array:
+    def __call__(self, x: jax.Array, real: jax.Array | None) -> jax.Array:
         *inner, last = self.plan.layers
         y = x
         for number, layer in enumerate(inner, start=1):
-            y = nn.relu(ConvNorm(layer, self.axis_name, name=f"conv{number}")(y, rows))
+            y = nn.relu(ConvNorm(layer, self.axis_name, name=f"conv{number}")(y, real))
         # A zero scale starts the block as its shortcut, which steadies large batches.
-        y = ConvNorm(last, self.axis_name, 0.0, name=f"conv{len(inner) + 1}")(y, rows)
+        y = ConvNorm(last, self.axis_name, 0.0, name=f"conv{len(inner) + 1}")(y, real)
         if self.plan.shortcut:
-            x = ConvNorm(self.plan.shortcut, self.axis_name, name="shortcut")(x, rows)
+            x = ConvNorm(self.plan.shortcut, self.axis_name, name="shortcut")(x, real)
         return nn.relu(x + y)
 
 
 class ResNet(nn.Module):
-    """Normalised images to pooled features."""
+    """Images from 0 to 1, to pooled features."""
 
     layout: Layout
     axis_name: str | None = None
     dtype: Any = jnp.float32
 
     @nn.compact
-    def __call__(self, images: jax.Array, rows: jax.Array | None = None) -> jax.Array:
-        """`rows` marks the real rows of a training batch, and is None outside training."""
-        stem = ConvNorm(stem_plan(self.layout), self.axis_name, name="stem")
+    def __call__(self, images: jax.Array, training: Training | None = None) -> jax.Array:
+        real = training.real if training else None
+        stem = ConvNorm(Layer(self.layout.width, 7, 2), self.axis_name, name="stem")
         # ReLU and max commute, and there are a quarter of the pixels after the pool.
-        x = nn.relu(max_pool(stem(images.astype(self.dtype), rows)))
+        x = nn.relu(max_pool(stem(normalise(images).astype(self.dtype), real)))
         for plan in block_plans(self.layout):
-            x = Block(plan, self.axis_name, name=plan.name)(x, rows)
+            x = Block(plan, self.axis_name, name=plan.name)(x, real)
         return x.astype(images.dtype).mean((1, 2))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class ResNetTrunk(Trunk):
+    layout: Layout
+    imagenet: HubFile | None = None
+    ordcon_recipe: Json = dataclasses.field(default_factory=dict)
+    recipe_for_all: Json = dataclasses.field(default_factory=dict)
+
+    takes = "images"
+
+    def build(self, plan: Architecture, axis_name: str | None, dtype: Any) -> nn.Module:
+        return ResNet(self.layout, axis_name, dtype)
+
+    @property
+    def pretrained(self) -> dict[str, str]:
+        terms = "timm's weights: Apache 2.0, trained on ImageNet, which is for research only."
+        return {"imagenet": terms} if self.imagenet else {}
+
+    def recipe(self, asked: Asked) -> Json:
+        if asked.has_views:  # each face brings a dozen
+            return {"batch_size": 12, "photos_per_person": 2, "pretrain_steps": 120}
+        is_tuned = (asked.task, asked.objective) == ("ordered", "ordcon")
+        return self.recipe_for_all | (self.ordcon_recipe if is_tuned else {})
+
+    def depth(self, layer: str) -> int:
+        return (
+            1 + [plan.name for plan in block_plans(self.layout)].index(layer)
+            if layer != "stem"
+            else 0
+        )
+
+    def start(self, random: Variables, weights: str, sample: Sample) -> Variables:
+        if not self.imagenet or weights == "random":
+            return random
+        tensors, sources = self.imagenet.tensors(), {"stem": ("conv1", "bn1")}
+        for plan in block_plans(self.layout):
+            block = plan.name.replace("stage", "layer").replace("_", ".")
+            for n in range(1, len(plan.layers) + 1):
+                sources[f"{plan.name}/conv{n}"] = (f"{block}.conv{n}", f"{block}.bn{n}")
+            if plan.shortcut:
+                sources[f"{plan.name}/shortcut"] = f"{block}.downsample.0", f"{block}.downsample.1"
+        flat = {}
+        for ours, (conv, norm) in sources.items():
+            flat[f"params/{ours}/kernel"] = tensors[f"{conv}.weight"].transpose(2, 3, 1, 0)
+            flat[f"params/{ours}/norm/scale"] = tensors[f"{norm}.weight"]
+            flat[f"params/{ours}/norm/bias"] = tensors[f"{norm}.bias"]
+            flat[f"batch_stats/{ours}/norm/mean"] = tensors[f"{norm}.running_mean"]
+            flat[f"batch_stats/{ours}/norm/var"] = tensors[f"{norm}.running_var"]
+        return traverse_util.unflatten_dict(flat, sep="/")
+
+
+TINY = ResNetTrunk(
+    "tiny",
+    Layout(16, (1, 1, 1), bottleneck=False),
+    recipe_for_all={"image_size": 64, "pretrain_steps": 1500, "learning_rate": 0.004},
+)
+RESNET_18 = ResNetTrunk(
+    "resnet18",
+    Layout(64, (2, 2, 2, 2), bottleneck=False),
+    HubFile(
+        "timm/resnet18.a1_in1k",
+        "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+        "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612",
+    ),
+    ordcon_recipe={"temperature": 0.15},
+)
+RESNET_50 = ResNetTrunk(
+    "resnet50",
+    Layout(64, (3, 4, 6, 3), bottleneck=True),
+    HubFile(
+        "timm/resnet50.a1_in1k",
+        "767268603ca0cb0bfe326fa87277f19c419566ef",
+        "773525d5821de224f8f30c33377b7a795d7863e08522698200d3217d3f2a41bb",
+    ),
+    ordcon_recipe={"temperature": 0.15},
+)

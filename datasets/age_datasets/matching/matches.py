@@ -14,7 +14,7 @@ from age_datasets.matching.thresholds import Threshold
 from age_datasets.options import DataOptions, Framing
 from age_datasets.photos.detection import Box
 from age_datasets.photos.probes import Photo, Probe, probes_by_photo, require_crops
-from age_datasets.progress import say
+from age_datasets.progress import log
 from age_datasets.sources.layouts.folders import is_container
 from age_datasets.sources.layouts.named import LOOSE_NAMING
 from age_datasets.store import open_prepared, prepare
@@ -87,7 +87,9 @@ def open_gallery(gallery: Gallery, framing: Framing, person_column: str | None =
         options = DataOptions(landmarks=framing.landmarks, person_column=person_column)
         faces = _with_sole_person(open_prepared(prepare(faces, options), options), faces)
         for skipped in faces.skipped[:1]:
-            say(f"{len(faces.skipped)} gallery images left out; {skipped.file}: {skipped.reason}")
+            log.warning(
+                f"{len(faces.skipped)} gallery images left out; {skipped.file}: {skipped.reason}"
+            )
     if (faces.people == "").all():
         faces.require_no_doubt()
     return dataclasses.replace(
@@ -134,7 +136,7 @@ def identify_each(
 ) -> list[Identification]:
     """Rank `people` for each probe; `score` takes a crop, and gives one number per person."""
     if top < 1:
-        raise InputError(f"--top must be at least 1, not {top}")
+        raise InputError(f"`top` must be at least 1, not {top}")
     answers = []
     for probe in probes:
         if probe.crop is None:

@@ -115,5 +115,5 @@ def require_measurable(rate: float, pairs: int) -> None:
         raise InputError(
             f"a false-accept rate of {rate:g} needs {math.ceil(1 / rate):,} pairs of different "
             f"people to measure, and this data gives {pairs:,}: add people, or raise "
-            "--false-accept-rate"
+            "`false_accept_rate`"
         )

@@ -1,7 +1,7 @@
 """Scores for recognition: ranks, ROC and MegaFace's protocol. Higher similarity is better."""
 
+import dataclasses
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import numpy as np
 from sklearn.metrics import roc_curve
@@ -69,9 +69,12 @@ class Search:
             np.unique(column, return_inverse=True)[1] for column in (faces.people, faces.digests)
         )
 
-    def run(self, probes: np.ndarray, gallery: np.ndarray, gaps: Iterable[int]) -> dict[str, Any]:
-        """From the two sets of embeddings: "genuine" and "impostor" scores, and for each gap the
-        `standings` once the person's photos from fewer years away are removed."""
+    def run(
+        self, probes: np.ndarray, gallery: np.ndarray, gaps: Iterable[int]
+    ) -> dict[str, np.ndarray]:
+        """From the two sets of embeddings: "genuine" and "impostor" scores, each probe's "nearest"
+        row with its "likeness", and for each gap the `standings` once the person's photos from
+        fewer years away are removed."""
         probes, gallery = unit_rows(probes), unit_rows(gallery)
         kept = min(1, _MOST_IMPOSTOR_PAIRS / (len(probes) * len(gallery)))
         rng = np.random.default_rng(0)
@@ -83,9 +86,10 @@ class Search:
             same = self.people[rows] == self.people[columns]
             mates, rivals = distinct & same, distinct & ~same
             years = np.abs(self.ages[rows] - self.ages[columns])
-            impostors = scores[rivals]
+            impostors, candidates = scores[rivals], np.where(distinct, scores, -np.inf)
             blocks.append(
                 {"genuine": scores[mates], "impostor": impostors[rng.random(len(impostors)) < kept]}
+                | {"nearest": self.gallery[candidates.argmax(-1)], "likeness": candidates.max(-1)}
                 | {
                     f"gap{gap}": standings(scores, mates & (years >= gap) if gap else mates, rivals)
                     for gap in gaps
@@ -94,26 +98,32 @@ class Search:
         return {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
 
 
-def verification(genuine: np.ndarray, impostor: np.ndarray) -> dict[str, Any]:
+@dataclasses.dataclass(frozen=True)
+class ErrorRates:
     """The equal error rate, the true-accept rate at fixed false-accept rates, and the ROC.
 
     A rate that the impostor pairs are too few to resolve is left out.
     """
+
+    eer: float | None
+    tar_at_far: dict[str, float]
+    roc: list[tuple[float, float]]
+
+
+def error_rates(genuine: np.ndarray, impostor: np.ndarray) -> ErrorRates:
     if not len(genuine) or not len(impostor):
-        return {"eer": None, "tar_at_far": {}, "roc": []}
+        return ErrorRates(None, {}, [])
     truth = np.arange(len(genuine) + len(impostor)) < len(genuine)
     far, tar, _ = roc_curve(truth, np.concatenate([genuine, impostor]))
 
     def tar_at(rate: float) -> float:
         return float(tar[np.searchsorted(far, rate, side="right") - 1])
 
-    return {
-        "eer": float(np.interp(1, far + tar, far)),
-        "tar_at_far": {
-            str(rate): tar_at(rate) for rate in FALSE_ACCEPT_RATES if rate * len(impostor) >= 1
-        },
-        "roc": [[rate, tar_at(rate)] for rate in np.geomspace(1 / len(impostor), 1, 40).tolist()],
-    }
+    return ErrorRates(
+        float(np.interp(1, far + tar, far)),
+        {str(rate): tar_at(rate) for rate in FALSE_ACCEPT_RATES if rate * len(impostor) >= 1},
+        [(rate, tar_at(rate)) for rate in np.geomspace(1 / len(impostor), 1, 40).tolist()],
+    )
 
 
 def megaface_hits(

@@ -11,7 +11,7 @@ from age_datasets.faces import Faces
 from age_datasets.options import Framing
 from age_datasets.photos.cropping import eye_positions
 from age_datasets.photos.dlib_models import import_dlib, model_path
-from age_datasets.progress import progress_bar
+from age_datasets.progress import Progress
 from age_datasets.storage.records import cached_array
 
 _CROPS_PER_JOB = 32
@@ -37,10 +37,10 @@ def describe(crops: np.ndarray, framing: Framing) -> np.ndarray:
         for start in starts
     )
     parts = []
-    with progress_bar("Describing", len(crops)) as advance:
+    with Progress("Describing", len(crops)) as progress:
         for descriptors in jobs:
             parts.append(descriptors)
-            advance(len(descriptors))
+            progress.update(len(descriptors))
     return np.concatenate(parts)
 
 

@@ -3,12 +3,13 @@
 import bz2
 import functools
 import hashlib
+import io
 import os
-import tempfile
 from pathlib import Path
 from types import ModuleType
 
 from age_datasets.errors import InputError
+from age_datasets.storage.files import as_path, write_whole
 
 MODELS_URL = "https://github.com/davisking/dlib-models/raw/master"
 FOLDER_VARIABLE = "ORDCON_DLIB_MODELS"
@@ -64,14 +65,12 @@ def _download(model: str, path: Path) -> None:
     url = f"{MODELS_URL}/{path.name}.bz2"
     cure = f"unpack it into a folder and set {FOLDER_VARIABLE} to that folder"
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-        download = Path(scratch, path.name)
-        try:
-            pooch.HTTPDownloader(progressbar=False)(url, str(download), None)
-            content = bz2.decompress(download.read_bytes())
-        except (OSError, ValueError, EOFError) as error:
-            raise InputError(f"cannot download {url} ({type(error).__name__}): {cure}") from None
-        if not _is_genuine(model, content):
-            raise InputError(f"{url} has the wrong SHA-256: get dlib's own file, {cure}")
-        download.write_bytes(content)
-        download.replace(path)
+    download = io.BytesIO()
+    try:
+        pooch.HTTPDownloader(progressbar=False)(url, download, None)
+        content = bz2.decompress(download.getvalue())
+    except (OSError, ValueError, EOFError) as error:
+        raise InputError(f"cannot download {url} ({type(error).__name__}): {cure}") from None
+    if not _is_genuine(model, content):
+        raise InputError(f"{url} has the wrong SHA-256: get dlib's own file, {cure}")
+    write_whole(as_path(path), content)

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
+from typing import get_args
 
 import numpy as np
 
@@ -32,6 +33,7 @@ from age_datasets.storage.files import local_path
 __all__ = ["Protocol", "Split"]
 
 KFOLD_FOLDS = 5
+_NAMES = ", ".join(get_args(ProtocolName))
 
 
 class Protocol:
@@ -53,7 +55,7 @@ class Protocol:
     ) -> None:
         faces.require_no_doubt()
         if lists and name not in (None, "lists", "agedb", "morph-ii", "morph-iii"):
-            raise InputError(f"the {name} protocol takes no list files: use --protocol lists")
+            raise InputError(f'the {name} protocol takes no list files: use `protocol="lists"`')
         self.faces, self.seed, self._is_named = faces, seed, bool(name or lists)
         self.name: ProtocolName = name or ("lists" if lists or _states_split(faces) else "kfold")
         self.validation_fraction = validation_fraction
@@ -114,7 +116,7 @@ class Protocol:
             case "lists" | "agedb" | "morph-iii":
                 splits = listed_splits(faces, lists)
             case _:
-                raise InputError(f"there is no protocol {self.name}: see the list in --help")
+                raise InputError(f"there is no protocol {self.name}: choose from {_NAMES}")
         return len(splits), splits.__getitem__
 
     def _hold_out(self, is_test: np.ndarray) -> Split:
@@ -131,10 +133,10 @@ class Protocol:
     def _leak_free(self, split: Split) -> Split:
         """A split that nobody has named as the protocol keeps the default's promises."""
         faces = self.faces
-        if overlap := split.overlap(faces)["person"]:
+        if overlap := split.overlap(faces).person:
             raise InputError(
                 f"{overlap:,} test images in the split column show a person who is on the other "
-                "side too: give --protocol lists to follow it anyway, or --protocol kfold"
+                'side too: give `protocol="lists"` to follow it anyway, or `protocol="kfold"`'
             )
         train, validation = (
             rows[~np.isin(faces.digests[rows], faces.digests[split.test])]
@@ -152,7 +154,9 @@ class Protocol:
         index = FileIndex(self.faces)
         subsets = [index.find_all(read_names(local_path(path), index)) for path in lists]
         if len(subsets) != 2 or not all(len(rows) for rows, _ in subsets):
-            raise InputError("morph-ii takes two lists of this data's images: --lists S1 S2")
+            raise InputError(
+                "morph-ii takes two lists of this data's images, S1 and S2, as `lists`"
+            )
         return [
             dataclasses.replace(morph.train_on(rows, self.faces), note=missing_note(missing))
             for rows, missing in subsets

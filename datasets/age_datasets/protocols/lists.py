@@ -53,10 +53,12 @@ def own_split(faces: Faces) -> Split:
     if (unclear := parts == "").any():
         raise InputError(
             f"the split column says {str(faces.parts[unclear][0])!r} of {faces.files[unclear][0]}: "
-            "make it train, val or test, or pass over the column with --protocol kfold"
+            'make it train, val or test, or pass over the column with `protocol="kfold"`'
         )
     if "train" not in parts:
-        raise InputError("the split column has no training rows: mend it, or give --protocol kfold")
+        raise InputError(
+            'the split column has no training rows: mend it, or give `protocol="kfold"`'
+        )
     train, validation, test = (np.flatnonzero(parts == part) for part in _PARTS)
     return _checked(faces, Split(train, validation, test))
 
@@ -94,7 +96,7 @@ def _expand(lists: Sequence[str]) -> list[Path]:
         inside = [path / name for name in list_files(path)] if path.is_dir() else None
         paths += [path] if inside is None else [f for f in inside if parts_in_name(f.stem)]
     if not paths:
-        raise InputError("this protocol needs its published list files: give them with --lists")
+        raise InputError("this protocol needs its published list files: give them with `lists`")
     return paths
 
 
@@ -125,7 +127,7 @@ def _checked(faces: Faces, split: Split) -> Split:
     is_copy = np.isin(faces.digests[split.validation], faces.digests[split.train])
     validation = split.validation[~is_copy]
     shared = np.setdiff1d(np.intersect1d(faces.people[validation], faces.people[split.train]), "")
-    if len(shared) and not split.overlap(faces)["person"]:
+    if len(shared) and not split.overlap(faces).person:
         raise InputError(
             f"{len(shared)} people, such as {shared[0]}, are in both training and validation, so "
             "intervals would be too narrow for new people: keep each in one, or list no validation"

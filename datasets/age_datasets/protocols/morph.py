@@ -60,7 +60,7 @@ def setting_iii(faces: Faces, rng: np.random.Generator) -> list[Split]:
 def identity_setting(faces: Faces, test_people: int, rng: np.random.Generator) -> list[Split]:
     """Each test person's youngest image is the gallery, and the oldest is the probe."""
     faces.require_people()
-    faces.require_ages()
+    faces.require_labels()
     _, distinct = np.unique(faces.digests, return_index=True)
     by_age = distinct[np.lexsort((distinct, faces.ages[distinct], faces.people[distinct]))]
     names, first, counts = np.unique(faces.people[by_age], return_index=True, return_counts=True)

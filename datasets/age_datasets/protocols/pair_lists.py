@@ -42,7 +42,9 @@ def read_pairs(source: str, faces: Faces) -> Pairs:
     rows = [(index.find(left), index.find(right), *rest) for left, right, *rest in listed]
     found = np.array([row for row in rows if None not in row], dtype=int).reshape(-1, 4)
     if len(set(found[:, 3])) < 2:
-        raise InputError(f"{source} names pairs of this data in under two folds: check --data")
+        raise InputError(
+            f"{source} names pairs of this data in under two folds: check that it is this data's"
+        )
     left, right, same, fold = found.T
     return Pairs(left, right, same.astype(bool), fold, len(rows) - len(found))
 

@@ -38,24 +38,33 @@ def plain(title: str) -> str:
 
 def find_columns(titles: Sequence[str], options: DataOptions, path: PurePath) -> dict[str, int]:
     """The place of each kind of column that has a usual name, or the one that the user gave."""
-    header, columns = [plain(title) for title in titles], {}
+    header = [plain(title) for title in titles]
+    columns: dict[str, int] = {}
     spellings = _SPELLINGS | ({"person": _FIRST_EDITION_PERSON} if options.first_edition else {})
-    for kind, words in spellings.items():
-        names = [word + ending for word in words.split() for ending in ("", "s")]
-        if kind == "person" and options.person_column:
-            names = [plain(options.person_column)]
-        if name := next((name for name in names if name in header), None):
+    stated = {
+        "person": options.person_column,
+        "label": None if options.is_of_ages else options.label,
+    }
+    for kind in ("label", *spellings):
+        names = [word + end for word in spellings.get(kind, "").split() for end in ("", "s")]
+        names = [plain(title)] if (title := stated.get(kind)) else names
+        free = (
+            name for name in names if name in header and header.index(name) not in columns.values()
+        )
+        if name := next(free, None):
             if header.count(name) > 1:
                 raise InputError(f"{path} has two columns named {name}: rename one")
             columns[kind] = header.index(name)
     return columns
 
 
-def no_such_column(options: DataOptions, titles: Iterable[str], path: PurePath) -> InputError:
-    return InputError(
-        f"{path} has no column {options.person_column}: give --person-column one of "
-        f"{', '.join(filter(None, titles))[:200]}, or {NOBODY}"
+def no_such_column(
+    title: str | None, argument: str, titles: Iterable[str], path: PurePath
+) -> InputError:
+    choices = ", ".join(filter(None, titles))[:200] + f", or {NOBODY}" * (
+        argument == "person_column"
     )
+    return InputError(f"{path} has no column {title}: give `{argument}` one of {choices}")
 
 
 class UnusedColumn:
@@ -105,6 +114,6 @@ def doubt_about(columns: Iterable[UnusedColumn], path: PurePath) -> str:
         return ""
     return (
         f"{path.name} names no people, but its {' or '.join(titles[:5])} could: give "
-        f"--person-column {titles[0]} to keep each on one side of a split, or --person-column "
-        f"{NOBODY} to split by image"
+        f'`person_column="{titles[0]}"` to keep each on one side of a split, or '
+        f'`person_column="{NOBODY}"` to split by image'
     )

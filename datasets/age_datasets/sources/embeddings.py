@@ -29,17 +29,22 @@ _SHORTEST_CONSTANT = 4
 
 def read_embeddings(path: epath.Path, options: DataOptions) -> Faces:
     """`embeddings` is `[N, d]`. The other keys are optional, `[N]`, and named as columns are."""
-    embeddings, ages, text, doubt = _parse(path, options)
+    embeddings, ages, values, text, doubt = _parse(path, options)
     count = len(embeddings)
     hashes = np.array([hashlib.sha256(row.tobytes()).hexdigest()[:24] for row in embeddings])
     reasons = np.full(count, "", object)
     if not options.first_edition:
-        reasons[_placeholders(embeddings, hashes, text["person"], ages)] = "a placeholder, no face"
+        labels = ages if values is None else values
+        reasons[_placeholders(embeddings, hashes, text["person"], labels)] = (
+            "a placeholder, no face"
+        )
         real = np.flatnonzero(reasons == "")
         known = [None if np.isnan(age) else age for age in ages[real].tolist()]
         reasons[real] = select(text["person"][real].tolist(), known, options)
     kept = reasons == ""
     unsound = kept & (~np.isfinite(embeddings).all(-1) | (ages < 0) | (ages > MAX_AGE))
+    if values is not None and np.isinf(values).any():
+        raise InputError(f"{path} has an infinite {options.label}: remove that row")
     if unsound.any():
         raise InputError(
             f"row {unsound.argmax()} of {path} has a non-finite embedding or an age outside "
@@ -60,13 +65,15 @@ def read_embeddings(path: epath.Path, options: DataOptions) -> Faces:
         embeddings=embeddings[kept],
         parts=text["split"][kept],
         doubt=doubt,
+        label=options.label_name,
+        values=None if values is None else values[kept],
     )
 
 
 def _parse(
     path: epath.Path, options: DataOptions
-) -> tuple[np.ndarray, np.ndarray, dict[str, np.ndarray], str]:
-    """The embeddings, the ages, the text columns by kind, and any doubt about the people."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray | None, dict[str, np.ndarray], str]:
+    """The embeddings, the ages, another label, the text columns, and any doubt about the people."""
     content = path.read_bytes()
     try:
         with parsing(path):
@@ -79,6 +86,7 @@ def _parse(
             keys = list(saved)
             used = {kind: keys[at] for kind, at in find_columns(keys, options, path).items()}
             ages = saved.get(used.get("age", ""), np.full(count, np.nan)).astype(np.float32)
+            values = saved[used["label"]].astype(np.float64) if "label" in used else None
             columns = {key: _text(saved[key]) for key in keys if saved[key].shape == (count,)}
     except Damaged:
         raise Damaged(
@@ -88,7 +96,9 @@ def _parse(
     if not embeddings.size or any(key not in columns for key in used.values()):
         raise InputError(f"{path} needs one age, person and file per embedding: {_HOW_TO_SAVE}")
     if "person" not in used and options.person_column not in (None, NOBODY):
-        raise no_such_column(options, columns, path)
+        raise no_such_column(options.person_column, "person_column", columns, path)
+    if values is None and not options.is_of_ages:
+        raise no_such_column(options.label, "label", columns, path)
 
     unused = [UnusedColumn(key, columns[key]) for key in columns if key not in used.values()]
     for column in unused:
@@ -107,7 +117,8 @@ def _parse(
         text["person"] = [""] * count
     is_doubtful = not options.person_column and lacks_people(text["person"], used.get("person", ""))
     doubt = doubt_about(unused, path) if is_doubtful else ""
-    return embeddings, ages, {kind: np.array(values, str) for kind, values in text.items()}, doubt
+    arrays = {kind: np.array(cells, str) for kind, cells in text.items()}
+    return embeddings, ages, values, arrays, doubt
 
 
 def _text(column: np.ndarray) -> list[str]:

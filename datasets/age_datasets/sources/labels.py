@@ -1,6 +1,7 @@
 """One rule, for every layout, for each kind of label: who, how old, and which part of a split."""
 
 import functools
+import math
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -80,6 +81,30 @@ def age_in_cell(cell: str) -> float | None:
     if age is None or age > MAX_AGE:
         raise ValueError(f"the age {cell[:40]!r} is not a number of years from 0 to {MAX_AGE}")
     return age
+
+
+def number_in_cell(cell: str, delimiter: str) -> float | None:
+    """None where the cell is empty. Raises `ValueError` unless it holds one finite number."""
+    try:
+        number = float(cell)
+    except ValueError:
+        if (text := _folded(cell).lstrip("'").replace("\u2212", "-")) in _NOT_GIVEN:
+            return None
+        number = _spelt_number(text, delimiter)
+    if math.isinf(number):
+        raise ValueError(f"{cell[:40]!r} is not finite")
+    return None if math.isnan(number) else number
+
+
+def _spelt_number(text: str, delimiter: str) -> float:
+    """With a decimal comma, or grouped thousands. Tables with the former are split by `;`."""
+    if re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", text) and delimiter != ";":
+        raise ValueError(f"{text!r} has a comma that could mark thousands or decimals")
+    if re.fullmatch(r"[+-]?\d*[.,]?\d+(e[+-]?\d+)?", text):
+        return _decimal(text)
+    if grouped := re.fullmatch(r"[+-]?\d{1,3}([,. ])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?", text):
+        return _decimal(text.replace(grouped[1], ""))
+    raise ValueError(f"{text[:40]!r} is not a number")
 
 
 def ages_in_name(name: str) -> list[float | None]:

@@ -10,15 +10,15 @@ from pathlib import Path
 
 from age_datasets.errors import InputError
 from age_datasets.options import SYNTHETIC, DataOptions
+from age_datasets.results import as_json
 from age_datasets.sources.archives import ARCHIVE_SUFFIXES, unpack
 from age_datasets.sources.layouts import Listing, list_source
-from age_datasets.sources.tables import TABLE_SUFFIXES
+from age_datasets.sources.tables import TEXT_SUFFIXES
 from age_datasets.storage.files import local_path
+from age_datasets.storage.records import checksum
 
-_ONLY_READ_THE_STORE = (
-    *("age_metrics", "embeddings", "lineage", "matches", "pair_lists", "probes", "recognition"),
-    *("search_threshold", "summary", "thresholds"),
-)
+# The code that decides what the store holds, by pattern.
+_PREPARING = ("builders.py", "drawing.py", "photos/*.py", "sources/**/*.py", "store/arrays.py")
 
 
 class Source:
@@ -33,7 +33,7 @@ class Source:
             return
         if not self.path.exists():
             raise InputError(f"{location} does not exist: check the path")
-        if not self.path.name.lower().endswith((*TABLE_SUFFIXES, ".txt")):
+        if not self.path.name.lower().endswith(TEXT_SUFFIXES):
             raise InputError(
                 f"cannot read {location}: give a folder, a zip or tar archive or a CSV"
             )
@@ -41,14 +41,16 @@ class Source:
     @functools.cached_property
     def fingerprint(self) -> str:
         """Changes with any label, image or setting, and with our own code. It reads no image."""
-        parts: list[object] = [_code_hash(), self.options, self.options.framing]
-        if self.options.keep_people:
-            parts.append(_stamp(local_path(self.options.keep_people)))
+        options = self.options
+        parts: list[object] = [_code_hash(), options, options.framing, options.first_edition]
+        if options.keep_people:
+            parts.append(_stamp(local_path(options.keep_people)))
+        parts = as_json(parts)
         if self.is_archive:
-            parts += [self.path, _stamp(self.path)]
+            parts += [str(self.path), _stamp(self.path)]
         elif not self.is_drawn:
             parts += [self._listing, [_stamp(entry.path) for entry in self._listing.entries]]
-        return hashlib.sha256(ascii(parts).encode()).hexdigest()[:20]
+        return checksum(parts)
 
     @contextlib.contextmanager
     def opened(self, scratch: Path) -> Iterator[Listing]:
@@ -76,9 +78,8 @@ class Source:
 @functools.cache
 def _code_hash() -> str:
     """Of this package: a version number would have to be raised by hand, and could be forgotten."""
-    package = Path(__file__).parent
-    modules = sorted([*package.glob("*.py"), *package.glob("layouts/*.py")])
-    modules = [module for module in modules if module.stem not in _ONLY_READ_THE_STORE]
+    package = Path(__file__).parent.parent
+    modules = sorted(module for pattern in _PREPARING for module in package.glob(pattern))
     return hashlib.sha256(b"".join(module.read_bytes() for module in modules)).hexdigest()
 
 

@@ -2,8 +2,9 @@
 
 import csv
 import dataclasses
+import functools
 import itertools
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from age_datasets.errors import InputError
@@ -13,6 +14,7 @@ from age_datasets.sources.listing import PHOTO_SUFFIXES
 from age_datasets.sources.text import raw_lines
 
 TABLE_SUFFIXES = (".csv", ".tsv")
+TEXT_SUFFIXES = (*TABLE_SUFFIXES, ".txt")
 
 _HEADER_SEARCH_ROWS = 20
 
@@ -27,9 +29,18 @@ class Table:
     titles: list[str]
     columns: dict[str, int]
 
-    @property
+    @functools.cached_property
     def header(self) -> list[str]:
         return [plain(title) for title in self.titles]
+
+    def place_of(self, title: str) -> int:
+        """Titles that differ only in case or punctuation, such as x and X, must match exactly."""
+        places = [at for at, own in enumerate(self.header) if own == plain(title)]
+        if len(places) > 1:
+            places = [at for at in places if self.titles[at].strip() == title.strip()]
+        if len(places) != 1:
+            raise InputError(f"{self.path} has two columns named {title}: rename one")
+        return places[0]
 
     def rows(self) -> Iterator[tuple[int, dict[str, str]]]:
         """Each row's line number, and its known cells by kind."""
@@ -70,19 +81,44 @@ def read_table(
 ) -> Table:
     if table := find_table(path, options, needs):
         return table
-    raise InputError(f"{path} has no header with {', '.join(needs)}: start it with file,age,person")
+    raise InputError(
+        f"{path} has no header with {', '.join(needs)}: start it with file,age,person or, for a "
+        "table of numbers, name the column to learn with `label`"
+    )
 
 
 def find_table(
     path: Path, options: DataOptions | None = None, needs: Collection[str] = ("file",)
 ) -> Table | None:
     """The table whose header, perhaps below a title, has the columns in `needs`."""
+    for delimiter, line, cells in _possible_headers(path):
+        columns = find_columns(cells, options or DataOptions(), path)
+        if len(cells) > 1 and all(kind in columns for kind in needs):
+            return Table(path, delimiter, line, cells, columns)
+    return None
+
+
+def find_titled(path: Path, titles: Sequence[str], options: DataOptions, cure: str) -> Table:
+    """The table whose header has all these titles: the widest, if several rows do."""
+
+    def missing(cells: list[str]) -> list[str]:
+        header = set(map(plain, cells))
+        return [title for title in titles if plain(title) not in header]
+
+    delimiter, line, cells = min(
+        _possible_headers(path),
+        key=lambda header: (len(missing(header[2])), -len(header[2])),
+        default=(",", 1, []),
+    )
+    if absent := missing(cells):
+        raise InputError(f"{path} has no column {absent[0]}, only {', '.join(cells)[:200]}: {cure}")
+    return Table(path, delimiter, line, cells, find_columns(cells, options, path))
+
+
+def _possible_headers(path: Path) -> Iterator[tuple[str, int, list[str]]]:
     for delimiter in ",;\t|":
         for line, cells in itertools.islice(_records(path, delimiter), _HEADER_SEARCH_ROWS):
-            columns = find_columns(cells, options or DataOptions(), path)
-            if len(cells) > 1 and all(kind in columns for kind in needs):
-                return Table(path, delimiter, line, cells, columns)
-    return None
+            yield delimiter, line, cells
 
 
 def _records(path: Path, delimiter: str) -> Iterator[tuple[int, list[str]]]:

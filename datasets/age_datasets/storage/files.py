@@ -1,8 +1,10 @@
 """Whole-file reads and writes on local or remote (`gs://`, `s3://`) paths."""
 
+import contextlib
 import os
 import urllib.request
 import uuid
+from collections.abc import Iterator
 from pathlib import Path
 
 from etils import epath
@@ -66,15 +68,23 @@ def read_start(path: epath.Path, length: int) -> bytes:
 
 
 def write_whole(path: epath.Path, content: bytes) -> None:
-    """Readers see the old file or the new one, even if the process or the machine dies."""
     if is_remote(path):
         path.write_bytes(content)  # an object appears all at once
         return
-    partial = path.with_name(partial_name(path.name))
+    with whole_or_nothing(path) as partial:
+        partial.write_bytes(content)
+
+
+@contextlib.contextmanager
+def whole_or_nothing(path: os.PathLike[str]) -> Iterator[Path]:
+    """A local place to write a file, which takes the name `path` once the block has ended.
+
+    Readers see the old file or the new one, even if the process or the machine dies.
+    """
+    partial = Path(path).with_name(partial_name(Path(path).name))
     try:
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
+        yield partial
+        with partial.open("ab") as file:
             os.fsync(file.fileno())
         partial.replace(path)
     finally:

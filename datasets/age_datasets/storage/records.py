@@ -12,7 +12,8 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from etils import epath
 
-from age_datasets.errors import Damaged, InputError, parsing, require
+from age_datasets.errors import Damaged, parsing, require
+from age_datasets.results import Json, as_json, nested
 from age_datasets.storage.files import write_whole
 
 T = TypeVar("T")
@@ -26,10 +27,10 @@ def read_stored(path: epath.Path) -> bytes:
 
 
 def write_json(path: epath.Path, value: Any, indent: int | None = 1) -> None:
-    write_whole(path, json.dumps(value, indent=indent, allow_nan=False).encode() + b"\n")
+    write_whole(path, json.dumps(as_json(value), indent=indent, allow_nan=False).encode() + b"\n")
 
 
-def read_json(path: epath.Path) -> dict[str, Any]:
+def read_json(path: epath.Path) -> Json:
     content = read_stored(path)
     with parsing(path):
         saved = json.loads(content)
@@ -37,20 +38,9 @@ def read_json(path: epath.Path) -> dict[str, Any]:
     return saved
 
 
-def read_versioned(path: epath.Path, newest: int) -> dict[str, Any]:
-    return check_version(read_json(path), newest, path)
-
-
-def check_version(saved: dict[str, Any], newest: int, path: object) -> dict[str, Any]:
-    if not isinstance(saved.get("format_version"), int):
-        raise Damaged(f"{path} is damaged, or was not written by ordcon-jax: check the path")
-    if saved["format_version"] > newest:
-        raise InputError(f"{path} has format {saved['format_version']}: upgrade ordcon-jax")
-    return saved
-
-
 def checked(form: type[T], value: Any) -> T:
     """Parsed JSON as a dataclass. Call it inside `parsing`."""
+    value = nested(form, value)
     adapter = _adapter(cast(Hashable, form))
     return adapter.validate_json(json.dumps(value, allow_nan=False), strict=True)
 

@@ -10,11 +10,12 @@ import platformdirs
 
 from age_datasets.errors import InputError
 from age_datasets.faces import Faces
-from age_datasets.options import SYNTHETIC, DataOptions
+from age_datasets.options import NUMBERS, SYNTHETIC, DataOptions
 from age_datasets.sources.embeddings import read_embeddings
+from age_datasets.sources.numbers import holds_numbers, read_numbers
 from age_datasets.sources.source import Source
 from age_datasets.storage.buckets import BucketPath
-from age_datasets.storage.files import as_path, is_remote
+from age_datasets.storage.files import as_path, is_remote, local_path
 from age_datasets.store.arrays import INDEX_FILE, PIXELS_FILE, SIGNATURES_FILE, read_arrays
 
 STORE_VERSION = "2.0.0"
@@ -28,6 +29,9 @@ def load(source: str | os.PathLike[str] = SYNTHETIC, **options: Any) -> Faces:
     Args:
         source: Where the data lies. Its kind is recognised.
         **options: The fields of `DataOptions`.
+
+    Returns:
+        The aligned crops or the vectors, with their labels.
     """
     reading = DataOptions(**options)
     faces = open_prepared(prepare(source, reading), reading)
@@ -37,10 +41,14 @@ def load(source: str | os.PathLike[str] = SYNTHETIC, **options: Any) -> Faces:
 
 def prepare(source: str | os.PathLike[str], options: DataOptions) -> str:
     """Make sure that the store under `TFDS_DATA_DIR` holds the source, and return where."""
-    if _holds_embeddings(source):
+    if _holds_embeddings(source) or _holds_numbers(source, options):
         if not as_path(source).exists():
             raise InputError(f"{source} does not exist: check the path")
         return str(as_path(source))
+    if options.drop_columns or options.dataset == NUMBERS:
+        raise InputError(
+            f"{source} is no table of numbers: give a CSV without photos, and its `label`"
+        )
     opened = Source(source, options)
     root = as_path(os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets")
     folder = root / _BUILDER_NAME / opened.fingerprint / STORE_VERSION
@@ -56,11 +64,13 @@ def prepare(source: str | os.PathLike[str], options: DataOptions) -> str:
     return str(folder)
 
 
-def open_prepared(location: str, options: DataOptions | None = None) -> Faces:
+def open_prepared(location: str, options: DataOptions) -> Faces:
     """Open what `prepare` returned. Remote pixels are copied to this host once, to be mapped."""
     folder = as_path(location)
     if _holds_embeddings(location):
-        return read_embeddings(folder, options or DataOptions())
+        return read_embeddings(folder, options)
+    if _holds_numbers(location, options):
+        return read_numbers(Path(location), options)
     if not isinstance(folder, BucketPath):
         return read_arrays(Path(location))
     local = _cache() / "mirrors" / hashlib.sha256(location.encode()).hexdigest()[:20]
@@ -75,6 +85,10 @@ def open_prepared(location: str, options: DataOptions | None = None) -> Faces:
 
 def _holds_embeddings(source: str | os.PathLike[str]) -> bool:
     return os.fspath(source).lower().endswith(".npz")
+
+
+def _holds_numbers(source: str | os.PathLike[str], options: DataOptions) -> bool:
+    return not is_remote(source) and holds_numbers(local_path(source), options)
 
 
 def _cache() -> Path:

@@ -56,6 +56,8 @@ def write_arrays(folder: Path, listing: Listing, options: DataOptions) -> None:
         "doubt": listing.doubt,
         "framing": dataclasses.asdict(options.framing),
         "ages": [entry.age for entry in kept],
+        "label": options.label_name,
+        "values": None if options.is_of_ages else [entry.value for entry in kept],
         "hashes": hashes,
         "first_copies": first_copies(np.array(hashes), signatures).tolist(),
         "skipped": sorted(skipped),
@@ -88,6 +90,8 @@ def read_arrays(folder: Path) -> Faces:
         hashes=hashes,
         signatures=signatures,
         doubt=index["doubt"],
+        label=index["label"],
+        values=index["values"] and np.array(index["values"], np.float64),
         **text,
     )
 

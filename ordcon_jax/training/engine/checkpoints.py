@@ -5,7 +5,7 @@ place, so Orbax never lists or deletes anything in the run, and reading changes 
 """
 
 import contextlib
-import logging
+import dataclasses
 import tempfile
 import zlib
 from collections.abc import Iterator
@@ -19,10 +19,12 @@ from etils import epath
 
 from age_datasets import InputError
 from age_datasets.errors import StorageError
-from age_datasets.progress import say
+from age_datasets.progress import log, without_absl_logs
+from age_datasets.results import Json
 from age_datasets.sources.listing import list_files
 from age_datasets.storage.buckets import BucketPath
 from age_datasets.storage.files import PARTIAL_SUFFIX, as_path, is_partial
+from age_datasets.storage.formats import Arrays, Format
 from age_datasets.storage.records import write_json
 from ordcon_jax.training.engine import hosts
 
@@ -31,6 +33,25 @@ _MANIFEST = "uploaded.json"
 _MARKS = (_MANIFEST, "commit_success.txt")
 # All that a step's folder gets from us, in the order of deletion.
 _OWN_FILES, _OWN_FOLDERS = (*_MARKS, "_CHECKPOINT_METADATA"), ("check", "arrays")
+
+
+@dataclasses.dataclass(frozen=True)
+class _Check:
+    crc32: int
+
+
+def _from_format_1(check: Json, arrays: Arrays) -> tuple[Json, Arrays]:
+    """It named the ordered features' layers after age."""
+    names = {"age": "ordered", "age_head": "head"}
+
+    def renamed(tree: Any) -> Any:
+        is_dict = isinstance(tree, dict)
+        return {names.get(k, k): renamed(v) for k, v in tree.items()} if is_dict else tree
+
+    return check, renamed(arrays)
+
+
+_CHECKPOINT = Format(_Check, (_from_format_1,))
 
 
 def open_checkpoints(folder: epath.Path) -> "Checkpoints":
@@ -49,7 +70,7 @@ class Checkpoints:
         """Once the new step is whole, the older ones go, except for the last sound one."""
         parts = ocp.args.Composite(
             arrays=ocp.args.StandardSave(arrays),
-            check=ocp.args.JsonSave({"crc32": _checksum(arrays)}),
+            check=ocp.args.JsonSave(_CHECKPOINT.pack(_Check(_checksum(arrays)))),
         )
         hosts.on_leader(lambda: self._save(step, parts))
         self._last_sound = step
@@ -62,7 +83,7 @@ class Checkpoints:
             if hosts.from_all(arrays is not None).all() and arrays is not None:
                 self._last_sound = step
                 return step, arrays
-            say(f"Checkpoint {step} is damaged, and is passed over")
+            log.warning(f"Checkpoint {step} is damaged, and is passed over")
         if steps:
             raise InputError(f"every checkpoint is damaged: delete {self.folder} to start again")
         return None
@@ -165,7 +186,10 @@ def _restored(scratch: str, step: int) -> dict[str, Any] | None:
     try:
         with _manager(scratch) as manager:
             saved = manager.restore(step, args=parts)
-        return saved["arrays"] if _checksum(saved["arrays"]) == saved["check"]["crc32"] else None
+        if _checksum(saved["arrays"]) != saved["check"]["crc32"]:
+            return None
+        check = {"format_version": 1} | saved["check"]  # which did not say so
+        return _CHECKPOINT.unpack(check, saved["arrays"], scratch)[1]
     except MemoryError:
         raise
     except Exception:  # Orbax raises a bare Exception for a chunk that it cannot read
@@ -174,11 +198,7 @@ def _restored(scratch: str, step: int) -> dict[str, Any] | None:
 
 @contextlib.contextmanager
 def _manager(scratch: str) -> Iterator[ocp.CheckpointManager]:
-    """A manager that only this host uses.
-
-    It is silenced: Orbax logs advice about sharding, which does not apply, and errors that it
-    also raises.
-    """
+    """A manager that only this host uses."""
     own = jax.process_index()
     alone = ocp.options.MultiprocessingOptions(
         primary_host=own, active_processes={own}, barrier_sync_key_prefix=f"host{own}"
@@ -186,12 +206,8 @@ def _manager(scratch: str) -> Iterator[ocp.CheckpointManager]:
     options = ocp.CheckpointManagerOptions(
         create=False, enable_async_checkpointing=False, multiprocessing_options=alone
     )
-    before = logging.root.manager.disable
-    logging.disable(logging.ERROR)
-    try:
+    with without_absl_logs():
         yield ocp.CheckpointManager(scratch, options=options)
-    finally:
-        logging.disable(before)
 
 
 def _checksum(arrays: dict[str, Any]) -> int:

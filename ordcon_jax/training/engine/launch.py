@@ -24,7 +24,9 @@ class Cluster:
 
         if self.coordinator or self.hosts is not None or self.host_id is not None:
             if not self.coordinator or self.host_id not in range(self.hosts or 0):
-                raise InputError("give --coordinator HOST:PORT, --hosts N and a --host-id below N")
+                raise InputError(
+                    "give a `coordinator` HOST:PORT, N `hosts` and a `host_id` below N"
+                )
             jax.distributed.initialize(
                 self.coordinator,
                 self.hosts,
@@ -37,5 +39,5 @@ class Cluster:
                 jax.distributed.initialize()
             except ValueError:
                 raise InputError(
-                    "found no TPU pod or Slurm job: give --coordinator, --hosts and --host-id"
+                    "found no TPU pod or Slurm job: give `coordinator`, `hosts` and `host_id`"
                 ) from None

@@ -11,7 +11,7 @@ from etils import epath
 
 from age_datasets import InputError
 from age_datasets.errors import StorageError
-from age_datasets.progress import say
+from age_datasets.progress import log
 from age_datasets.storage.buckets import BucketPath, write_guards
 from age_datasets.storage.files import LOCK_FILE, as_path
 
@@ -35,7 +35,7 @@ def exclusive(folder: epath.Path) -> Iterator[None]:
 
 
 def _busy(folder: epath.Path) -> InputError:
-    return InputError(f"another trainer is using {folder}: wait for it, or choose another --out")
+    return InputError(f"another trainer is using {folder}: wait for it, or choose another `out`")
 
 
 class _Lease:
@@ -70,7 +70,7 @@ class _Lease:
 
     def _acquire(self) -> None:
         if found := self._read():
-            say(f"Checking whether the trainer that holds {self.file} is still alive")
+            log.info(f"Checking whether the trainer that holds {self.file} is still alive")
             for _ in range(_MISSED_HEARTBEATS):
                 time.sleep(HEARTBEAT_SECONDS)
                 if self._read() not in (found, ""):

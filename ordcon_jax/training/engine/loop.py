@@ -2,34 +2,43 @@
 
 import contextlib
 import dataclasses
+import functools
 import threading
 import time
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import numpy as np
-import optax
 from flax import serialization
 
 from age_datasets import InputError
-from age_datasets.progress import progress_bar, say
-from ordcon_jax.models.encoder import Variables
+from age_datasets.progress import Progress, log
+from ordcon_jax.training.config import Operations
 from ordcon_jax.training.engine import hosts
-from ordcon_jax.training.engine.checkpoints import Checkpoints, open_checkpoints
 from ordcon_jax.training.engine.metrics_log import MetricsLog
 from ordcon_jax.training.engine.run import Run
 from ordcon_jax.training.engine.signals import Stopped, stop_requests
 from ordcon_jax.training.engine.steps import (
     Batch,
-    Loss,
     Metrics,
+    Program,
     State,
-    keep_freed_memory,
+    Variables,
+    make_step,
     replicate,
-    shared_step,
 )
+
+if TYPE_CHECKING:
+    from ordcon_jax.training.engine.checkpoints import Checkpoints
+
+
+class Validation(NamedTuple):
+    """The lowest `error` is best."""
+
+    error: float
+    metrics: dict[str, float]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,29 +48,18 @@ class Stage:
     Attributes:
         batch: This host's part of the batch for a step within the stage.
         begin: Adjusts the variables that the stage starts from: the best so far.
-        validate: Metrics on validation data, with an "error" of which the lowest is best.
-            Without it the last variables count as the best.
-        program: Stages with equal values of it compute the same step, and are compiled once.
+        validate: Without it the last variables count as the best.
+        patience: The stage ends after this many validations without a better one.
     """
 
     name: str
     steps: int
-    optimizer: optax.GradientTransformation
-    loss: Loss
+    program: Program
     batch: Callable[[int], Batch]
     begin: Callable[[Variables], Variables] | None = None
-    validate: Callable[[Variables], dict[str, float]] | None = None
+    validate: Callable[[Variables], Validation] | None = None
     validations: int = 1
-    program: Hashable = None
-
-
-class Operations(Protocol):
-    @property
-    def checkpoint_seconds(self) -> float: ...
-    @property
-    def log_every(self) -> int: ...
-    @property
-    def tensorboard(self) -> bool: ...
+    patience: int | None = None
 
 
 class Outcome(NamedTuple):
@@ -71,18 +69,16 @@ class Outcome(NamedTuple):
 
 
 def run_stages(
-    stages: Sequence[Stage], initialise: Callable[[], Variables], run: Run, operations: Operations
+    stages: Sequence[Stage],
+    initialise: Callable[[], Variables],
+    run: Run | None,
+    operations: Operations,
 ) -> Outcome:
-    """Train through the stages, from the run's last checkpoint if it has one."""
-    keep_freed_memory()
-    checkpoints = open_checkpoints(run.checkpoints)
-    resumed, saved = checkpoints.restore() or (0, {})
-    if resumed:
-        say(f"Resuming from step {resumed}")
-    best = saved.get("best") or _snapshot(initialise(), 0, np.inf)
-    log = MetricsLog(run, resumed, operations.tensorboard)
-    with contextlib.closing(log), stop_requests() as stop:
-        loop = _Loop(checkpoints, log, operations, stop, best)
+    """Train through the stages, from the run's last checkpoint. Without a run, write nothing."""
+    with contextlib.ExitStack() as stack:
+        keeper = stack.enter_context(_keeping(run, operations)) if run else None
+        resumed, saved = (keeper.step, keeper.saved) if keeper else (0, {})
+        loop = _Loop(keeper, operations, saved.get("best") or _snapshot(initialise(), 0, np.inf))
         first = 0
         for stage in stages:
             done = max(resumed - first, 0)
@@ -90,15 +86,59 @@ def run_stages(
                 variables = saved["variables"] if done else loop.best["variables"]
                 if stage.begin and not done:
                     variables = stage.begin(variables)
-                state = {
-                    "variables": variables,
-                    "optimizer": stage.optimizer.init(variables["params"]),
-                }
-                if done:
-                    state = serialization.from_state_dict(state, saved)
-                loop.run(stage, state, first, done)
+                state = stage.program.first_state(variables)
+                loop.run(
+                    stage,
+                    serialization.from_state_dict(state, saved) if done else state,
+                    first,
+                    done,
+                )
             first += stage.steps
     return Outcome(loop.best["variables"], int(loop.best["step"]), resumed)
+
+
+@dataclasses.dataclass
+class _Keeper:
+    """A run's checkpoints and log, and the checkpoint that it was resumed from."""
+
+    checkpoints: "Checkpoints"
+    log: MetricsLog
+    stop: threading.Event
+    seconds: float
+    step: int
+    saved: dict[str, Any]
+    saved_at: float = dataclasses.field(default_factory=time.monotonic)
+
+    @property
+    def is_due(self) -> bool:
+        return self.stop.is_set() or time.monotonic() - self.saved_at >= self.seconds
+
+    def keep(self, arrays: Callable[[], dict[str, Any]], step: int, is_last: bool) -> None:
+        """Save or log whatever is due on any host, and stop if any was asked to."""
+        wishes = [self.stop.is_set(), self.is_due, self.log.is_due]
+        stopping, due, log_due = hosts.from_all(wishes).max(0)
+        if due or is_last:
+            checked = arrays()
+            self.log.write()
+            self.checkpoints.save(step, checked)
+            self.saved_at = time.monotonic()
+        elif log_due:
+            self.log.write()
+        if stopping:
+            raise Stopped(f"stopped at step {step}: run the same command to resume")
+
+
+@contextlib.contextmanager
+def _keeping(run: Run, operations: Operations) -> Iterator[_Keeper]:
+    from ordcon_jax.training.engine.checkpoints import open_checkpoints  # Orbax is slow to import
+
+    checkpoints = open_checkpoints(run.checkpoints)
+    step, saved = checkpoints.restore() or (0, {})
+    if step:
+        log.info(f"Resuming from step {step}")
+    metrics = MetricsLog(run, step, operations.tensorboard)
+    with contextlib.closing(metrics), stop_requests() as stop:
+        yield _Keeper(checkpoints, metrics, stop, operations.checkpoint_seconds, step, saved)
 
 
 def _snapshot(variables: Variables, step: int, error: float) -> dict[str, Any]:
@@ -112,46 +152,44 @@ def _on_host(tree: Any) -> Any:
 
 @dataclasses.dataclass
 class _Loop:
-    checkpoints: Checkpoints
-    log: MetricsLog
+    keeper: _Keeper | None
     operations: Operations
-    stop: threading.Event
     best: dict[str, Any]
-    saved_at: float = dataclasses.field(default_factory=time.monotonic)
 
     def run(self, stage: Stage, state: State, first: int, done: int) -> None:
         """Take the stage from `done` steps to its end; `first` steps came before it."""
-        take_step = shared_step(stage.program, stage.loss, stage.optimizer)
-        state = replicate(_on_host(state))
-        validations = set(np.ceil(np.linspace(0, stage.steps, stage.validations + 1)[1:]).tolist())
-        alone = jax.process_count() == 1
+        take_step, state = make_step(stage.program), replicate(_on_host(state))
+        validations = np.unique(np.ceil(np.linspace(0, stage.steps, stage.validations + 1)[1:]))
+        validating = set(validations.tolist())
+        # Hosts can act on a clock or a signal only at steps where all of them meet.
+        watched = self.keeper if jax.process_count() == 1 else None
         unread: list[Metrics] = []
-        with progress_bar(stage.name, stage.steps, done, shown=hosts.is_leader()) as advance:
+        with Progress(stage.name, stage.steps, done, shown=hosts.is_leader()) as progress:
             for number, batch in _prefetched(stage.batch, range(done, stage.steps)):
                 state, metrics = take_step(state, batch, np.int32(number))
                 unread.append(metrics)
                 done, step = number + 1, first + number + 1
-                # Hosts can act on a clock or a signal only at steps where all of them meet.
-                urgent = alone and (self.stop.is_set() or self._checkpoint_due())
-                if done % self.operations.log_every and done not in validations and not urgent:
+                is_due = done in validating or (watched and watched.is_due)
+                if done % self.operations.log_every and not is_due:
                     continue
                 means = self._read(unread, step)
-                self.log.add(step, stage.name, means)
-                advance(len(unread), f"loss {means['loss']:.3f}")
+                self._log(step, stage, means)
+                progress.set_postfix_str(f"loss {means['loss']:.3f}", refresh=False)
+                progress.update(len(unread))
                 unread.clear()
-                if done in validations:
-                    self._validate(stage, state["variables"], step)
-                wishes = [self.stop.is_set(), self._checkpoint_due(), self.log.is_due]
-                stopping, due, log_due = hosts.from_all(wishes).max(0)
-                if stopping or due or done == stage.steps:
-                    self._save(state, step)
-                elif log_due:
-                    self.log.write()
-                if stopping:
-                    raise Stopped(f"stopped at step {step}: run the same command to resume")
+                if done in validating:
+                    self._validate(stage, stage.program.result(state), step)
+                    in_vain = (validations <= done) & (first + validations > self.best["step"])
+                    done = stage.steps if in_vain.sum() == stage.patience else done
+                if self.keeper:
+                    arrays = functools.partial(self._arrays, state, step)
+                    self.keeper.keep(arrays, first + done, done == stage.steps)
+                if done == stage.steps:
+                    return
 
-    def _checkpoint_due(self) -> bool:
-        return time.monotonic() - self.saved_at >= self.operations.checkpoint_seconds
+    def _log(self, step: int, stage: Stage, values: dict[str, float]) -> None:
+        if self.keeper:
+            self.keeper.log.add(step, stage.name, values)
 
     def _read(self, unread: list[Metrics], step: int) -> dict[str, float]:
         steps = jax.device_get(unread)
@@ -162,26 +200,24 @@ class _Loop:
         candidate = _snapshot(variables, step, -np.inf)
         _require_finite(candidate["variables"], step)
         if stage.validate:
-            metrics = hosts.from_leader(stage.validate(candidate["variables"]))
+            error, metrics = hosts.from_leader(stage.validate(candidate["variables"]))
             _require_finite(metrics, step)
-            candidate["error"] = np.array(metrics.pop("error"))
-            self.log.add(step, stage.name, {f"validation_{k}": v for k, v in metrics.items()})
+            candidate["error"] = np.array(error)
+            self._log(step, stage, {f"validation_{name}": v for name, v in metrics.items()})
         if candidate["error"] <= self.best["error"]:
             self.best = candidate
 
-    def _save(self, state: State, step: int) -> None:
+    def _arrays(self, state: State, step: int) -> dict[str, Any]:
         arrays = serialization.to_state_dict(_on_host(state))
         _require_finite(arrays, step)
-        self.log.write()
-        self.checkpoints.save(step, arrays | {"best": self.best})
-        self.saved_at = time.monotonic()
+        return arrays | {"best": self.best}
 
 
 def _require_finite(tree: Any, step: int) -> None:
     if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(tree)):
         raise InputError(
             f"the loss or the weights became non-finite by step {step}; earlier checkpoints are "
-            "kept: train again into a new --out with a lower --learning-rate or --finetune-rate"
+            "kept: train again, into a new `out`, with a lower `learning_rate` or `finetune_rate`"
         )
 
 

@@ -4,10 +4,10 @@ import json
 import tempfile
 import time
 from pathlib import Path
-from typing import Any
 
 from age_datasets import InputError
-from age_datasets.progress import say
+from age_datasets.progress import log
+from age_datasets.results import Json
 from age_datasets.storage.buckets import BucketPath
 from age_datasets.storage.files import write_whole
 from ordcon_jax.training.engine import hosts
@@ -16,16 +16,16 @@ from ordcon_jax.training.engine.run import Run
 _SECONDS_BETWEEN_WRITES = 5
 
 
-def read_metrics(run: Run) -> list[dict[str, Any]]:
+def read_metrics(run: Run) -> list[Json]:
     """A log is not worth refusing a run for, so its damaged lines are counted and passed over."""
     lines = run.metrics_file.read_bytes().splitlines() if run.metrics_file.exists() else []
     parsed = [_parsed(line) for line in lines if line.strip()]
     if damaged := parsed.count(None):
-        say(f"{damaged} lines of {run.metrics_file} are damaged, and are passed over")
+        log.warning(f"{damaged} lines of {run.metrics_file} are damaged, and are passed over")
     return [line for line in parsed if line]
 
 
-def _parsed(line: bytes) -> dict[str, Any] | None:
+def _parsed(line: bytes) -> Json | None:
     try:
         parsed = json.loads(line)
         numbers = (value for name, value in parsed.items() if name != "stage")
@@ -79,7 +79,7 @@ class _Board:
             from tensorboardX import SummaryWriter
         except ImportError:
             raise InputError(
-                "--tensorboard needs ordcon-jax's [tensorboard] extra: install it"
+                "`tensorboard` needs ordcon-jax's [tensorboard] extra: install it"
             ) from None
         self._target, self._scratch = run.tensorboard, tempfile.TemporaryDirectory()
         folder = self._scratch.name if isinstance(self._target, BucketPath) else str(self._target)
@@ -88,8 +88,8 @@ class _Board:
     def publish(self) -> None:
         if isinstance(self._target, BucketPath):
             self.writer.flush()
-            for log in Path(self._scratch.name).iterdir():
-                (self._target / log.name).write_bytes(log.read_bytes())
+            for events in Path(self._scratch.name).iterdir():
+                (self._target / events.name).write_bytes(events.read_bytes())
 
     def close(self) -> None:
         self.writer.close()

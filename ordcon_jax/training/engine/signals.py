@@ -5,7 +5,7 @@ import signal
 import threading
 from collections.abc import Iterator
 
-from age_datasets.progress import say
+from age_datasets.progress import log
 
 
 class Stopped(Exception):
@@ -25,7 +25,7 @@ def stop_requests() -> Iterator[threading.Event]:
             raise KeyboardInterrupt
         requested.set()
         with contextlib.suppress(RuntimeError, OSError):  # stderr may be in use, or gone
-            say("Saving before stopping")
+            log.info("Saving before stopping")
 
     before = {number: signal.signal(number, request) for number in (signal.SIGINT, signal.SIGTERM)}
     try:

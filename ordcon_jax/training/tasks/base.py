@@ -1,37 +1,41 @@
-"""What the age and identity tasks share: the variables, the forward pass and the age loss."""
+"""What the tasks share: the labels' groups, the two stages, their batches and where they start."""
 
 import abc
 import dataclasses
 import functools
 import math
-from typing import Any, NamedTuple
+from pathlib import PurePath
+from typing import Any, ClassVar, NamedTuple
 
+import flax.linen as nn
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from age_datasets import Framing, InputError
-from age_datasets.progress import say
+from age_datasets import SYNTHETIC, InputError
+from age_datasets.progress import log
+from age_datasets.protocols.lineage import UNKNOWN
+from ordcon_jax.inference.card import data_terms
+from ordcon_jax.inference.details import Details, TrainedOn
 from ordcon_jax.inference.encoding import encode
+from ordcon_jax.inference.intake import Inputs, Intake
 from ordcon_jax.inference.model import Model
-from ordcon_jax.losses import index_labels
-from ordcon_jax.models.encoder import Architecture, Encoder, Head, Variables
-from ordcon_jax.models.pretrained import imagenet_variables
-from ordcon_jax.training.augmentation import augment
-from ordcon_jax.training.config import MOST_STEPS, Config
+from ordcon_jax.models.encoder import Encoder, Features
+from ordcon_jax.models.heads import LINEAR
+from ordcon_jax.settings import MOST_STEPS, flat
 from ordcon_jax.training.engine import hosts
 from ordcon_jax.training.engine.batches import local_slots, shuffled_batch
-from ordcon_jax.training.engine.loop import Stage
-from ordcon_jax.training.engine.steps import AXIS, Batch, Metrics, embed_in_chunks
-from ordcon_jax.training.examples import TrainingData
-from ordcon_jax.training.objectives import OBJECTIVES, AgeBatch, Objective
-from ordcon_jax.training.optimizers import finetuning_optimizer, pretraining_optimizer
-from ordcon_jax.training.tasks.readouts import standardisation
-from ordcon_jax.training.variables import inherit, part, random_variables, with_part
+from ordcon_jax.training.engine.loop import Stage, Validation
+from ordcon_jax.training.engine.run import Run
+from ordcon_jax.training.engine.steps import AXIS, Batch, Loss, Program
+from ordcon_jax.training.examples import Examples
+from ordcon_jax.training.grouping import group_labels
+from ordcon_jax.training.optimizers import FinetuningOptimizer, PretrainingOptimizer
+from ordcon_jax.training.presets import Recipe
+from ordcon_jax.training.tasks.learner import Learner, Pass, part, with_part
+from ordcon_jax.trunks.base import Architecture, Variables
 
 PRETRAIN, FINETUNE = "pretrain", "finetune"
 
-STREAMS = {PRETRAIN: 1, FINETUNE: 2}
 _MOST_FITTING_ROWS = 20_000
 
 
@@ -41,40 +45,45 @@ class Length(NamedTuple):
 
 
 class Task(abc.ABC):
-    """A config and its data, as stages for the loop and, afterwards, as a model."""
+    """A recipe and its examples, as stages for the loop and, afterwards, as a model.
 
-    def __init__(self, config: Config, data: TrainingData) -> None:
-        config.check()
-        self.config, self.data = config, data
-        self.objective = OBJECTIVES[config.objective]
-        self.labels, self.label_values = index_labels(
-            data.ages[data.train], width=config.age_group_years
-        )
-        if len(self.label_values) < 2 and config.task == "age":
-            raise InputError("the training images all have one age: add other ages")
-        self.architecture = Architecture(
-            config.backbone,
-            input_size=data.inputs.shape[1] if config.frozen else config.image_size,
-            age_width=config.feature_width,
-            identity_width=config.feature_width if config.task == "identity" else 0,
-            adapter_width=config.adapter_width if config.frozen else 0,
-        )
-        automatic = "float32" if jax.default_backend() == "cpu" else "bfloat16"
-        dtype = automatic if config.precision == "auto" else config.precision
-        self.encoder = Encoder(self.architecture, AXIS, jnp.dtype(dtype))
-        classes = len(self.label_values)
-        outputs = {"expectation": classes, "ranks": classes - 1}
-        self.heads = {"age_head": Head(outputs.get(self.objective.head or "", 1))}
-        self.lengths = {stage: self._length(stage) for stage in (PRETRAIN, FINETUNE)}
-        order = np.random.default_rng(config.seed).permutation(len(data.train))
-        # Places in `data.train` to which readouts and heads are fitted.
+    Attributes:
+        fitting: Places in `examples.train` to which scalings, readouts and heads are fitted.
+        targets: The training labels on their learned scale.
+        labels: Their groups, whose values are `label_values`.
+    """
+
+    has_identity: ClassVar[bool] = False
+
+    def __init__(self, recipe: Recipe, examples: Examples, parent: Model | None = None) -> None:
+        """`parent` is the model of `init_from`."""
+        self.recipe, self.examples, self.parent = recipe, examples, parent
+        self.config, self.seed = recipe.config, recipe.config.splitting.seed
+        order = np.random.default_rng(self.seed).permutation(len(examples.train))
         self.fitting = np.sort(order[:_MOST_FITTING_ROWS])
 
+        own = examples.labels[examples.train]
+        self.check_labels(own)
+        self.scale = recipe.label.scale_for(own)
+        self.targets = self.scale.learned(own)
+        self.labels = group_labels(recipe.label, own, self.targets, self.config.loss)
+        self.label_values = np.bincount(self.labels, self.targets) / np.bincount(self.labels)
+
+        rows = examples.train[self.fitting]
+        intake = Intake.fit(recipe.trunk, examples.inputs, rows, examples.columns)
+        self.architecture = self._architecture(intake)
+        self.inputs = Inputs(examples.inputs, self._inherited_intake(intake))
+        self.head = recipe.objective.head or LINEAR
+        self.heads: dict[str, nn.Module] = {"head": self.head.module(len(self.label_values))}
+        self.lengths = {stage: self._length(stage) for stage in (PRETRAIN, FINETUNE)}
+
     @abc.abstractmethod
-    def loss(
-        self, stage: str, variables: Variables, batch: Batch, step: jax.Array
-    ) -> tuple[Metrics, Variables]:
-        """Must depend on the data only through its arguments: folds share the compiled step."""
+    def check_labels(self, labels: np.ndarray) -> None:
+        """Raise `InputError` unless the task can learn from these training labels."""
+
+    @abc.abstractmethod
+    def loss(self, stage: str) -> Loss:
+        """A value that holds no data, so that folds share the compiled step."""
 
     @abc.abstractmethod
     def batch(self, stage: str, step: int) -> Batch: ...
@@ -83,155 +92,184 @@ class Task(abc.ABC):
     def begin_finetuning(self, variables: Variables) -> Variables: ...
 
     @abc.abstractmethod
-    def validate(self, variables: Variables) -> dict[str, float]: ...
+    def validate(self, variables: Variables) -> Validation: ...
+
+    @staticmethod
+    @abc.abstractmethod
+    def error(metrics: dict[str, float]) -> float:
+        """The one figure of a validation by which models are chosen. The lowest is best."""
 
     @abc.abstractmethod
-    def finish(self, variables: Variables, framing: Framing) -> Model:
+    def finish(self, variables: Variables, run: Run | None) -> Model:
         """The model for these variables, with what the validation rows give it."""
 
+    def check_promises(self) -> None:  # noqa: B027 (most tasks make none)
+        """Refuse, before training, what the finished model could not keep."""
+
+    @property
+    def learner(self) -> Learner:
+        precision = self.config.network.precision
+        if precision == "auto":
+            precision = "float32" if jax.default_backend() == "cpu" else "bfloat16"
+        encoder = Encoder(self.recipe.trunk, self.architecture, AXIS, jax.numpy.dtype(precision))
+        return Learner(
+            encoder, tuple(self.heads.items()), self.config.loss, self.config.augmentation
+        )
+
+    def pass_of(self, stage: str) -> Pass:
+        size = self.lengths[stage].batch_size
+        if stage == PRETRAIN:
+            return Pass(1, size, self.config.pretraining.augmentations, trains=True)
+        return Pass(2, size, 1, trains=not self.config.finetuning.freeze_trunk)
+
     def stages(self) -> list[Stage]:
-        config = self.config
-        optimizers = {
-            PRETRAIN: pretraining_optimizer(config, *self.lengths[PRETRAIN]),
-            FINETUNE: finetuning_optimizer(config, self.lengths[FINETUNE].steps),
+        config, shared = self.config, (self.config.pretraining, self.recipe.trunk)
+        steps = self.lengths[FINETUNE].steps
+        optimizers: dict[str, Any] = {
+            PRETRAIN: PretrainingOptimizer(*shared, *self.lengths[PRETRAIN]),
+            FINETUNE: FinetuningOptimizer(*shared, steps, config.finetuning.finetune_rate),
         }
-        shapes = (self.architecture, *self.heads.values())
-        # Inside a step, the seed is used only to augment images.
-        compiled = dataclasses.replace(config, fold=0, seed=0 if config.frozen else config.seed)
+        averaging = {PRETRAIN: config.pretraining.averaging, FINETUNE: 0.0}
         return [
             Stage(
                 stage,
                 length.steps,
-                optimizers[stage],
-                functools.partial(self.loss, stage),
+                Program(self.loss(stage), optimizers[stage], averaging[stage]),
                 functools.partial(self.batch, stage),
                 begin=self.begin_finetuning if stage == FINETUNE else None,
                 validate=self.validate,
-                validations=config.validations,
-                program=(stage, length, shapes, compiled),
+                validations=config.selection.validations,
+                patience=config.selection.patience,
             )
             for stage, length in self.lengths.items()
         ]
 
     def initialise(self) -> Variables:
-        config = self.config
-        shapes = (self.architecture, len(self.label_values), tuple(self.heads.items()))
-        variables = jax.device_get(random_variables(config.seed, *shapes))
-        variables["constants"]["label_values"] = self.label_values.astype(np.float32)
+        proxies = len(self.label_values) * self.recipe.objective.proxies
+        drawn = self.learner.random_variables(self.seed, self.inputs.intake.dtype, proxies)
+        variables = jax.device_get(drawn)
+        variables.setdefault("constants", {})["label_values"] = np.float32(self.label_values)
         encoder = part(variables, "encoder")
-        if config.init_from:
-            encoder = inherit(encoder, self.architecture, config.init_from)
-        elif config.weights == "imagenet":
-            encoder = with_part(encoder, "trunk", imagenet_variables(config.backbone))
-        elif config.frozen:
-            embeddings = self.data.inputs[self.data.train[self.fitting]]
-            constants = standardisation(embeddings, math.sqrt(embeddings.shape[1]))
-            encoder["constants"]["trunk"]["standardise"] = constants
+        if self.parent:  # proxies and heads depend on the labels and people, so they start afresh
+            for name in {"trunk"} | (
+                encoder["params"].keys() & self.parent.variables["params"].keys()
+            ):
+                encoder = with_part(encoder, name, part(self.parent.variables, name))
+        else:
+            trunk = self.recipe.trunk.start(
+                part(encoder, "trunk"),
+                self.config.network.weights,
+                lambda: self.inputs[self.examples.train[self.fitting]],
+            )
+            encoder = with_part(encoder, "trunk", trunk)
         return with_part(variables, "encoder", encoder)
 
-    def _length(self, stage: str) -> Length:
-        config, images = self.config, len(self.data.train)
-        wanted = config.batch_size if stage == PRETRAIN else config.finetune_batch_size
-        if wanted > images and hosts.is_leader():
-            say(f"The {stage} batch is capped at the {images} training images, from {wanted}")
-        size = min(wanted, images)
-        steps, epochs = getattr(config, f"{stage}_steps"), getattr(config, f"{stage}_epochs")
-        steps = math.ceil(epochs * images / size) if steps is None else steps
-        limit = config.pretrain_step_limit if stage == PRETRAIN else None
-        if (steps := min(steps, limit or steps)) > MOST_STEPS:
-            raise InputError(f"--{stage}-epochs {epochs:g} is over {MOST_STEPS:,} steps: lower it")
-        return Length(steps, size)
-
     def shuffled(self, stage: str, step: int) -> Batch:
-        stream, size = (self.config.seed, STREAMS[stage]), self.lengths[stage].batch_size
-        return self.batch_of(shuffled_batch(len(self.data.train), size, stream, step))
+        how = self.pass_of(stage)
+        stream = (self.seed, how.stream)
+        return self.batch_of(shuffled_batch(len(self.examples.train), how.batch_size, stream, step))
 
     def batch_of(self, chosen: np.ndarray) -> Batch:
-        """This host's part of the batch at these places in `data.train`.
+        """This host's part of the batch at these places in `examples.train`.
 
-        Inputs, ages and labels have an axis of views after the rows, here of length one.
+        Inputs, targets and labels have an axis of views after the rows, here of length one.
         """
-        slots = local_slots(len(chosen), self.config.chunk_size)
+        slots = local_slots(len(chosen), self.config.network.chunk_size)
         own = chosen[slots.place]
-        rows = self.data.train[own][..., None]
         return {
-            "inputs": np.asarray(self.data.inputs[rows]),
-            "ages": self.data.ages[rows],
+            "inputs": self.inputs[self.examples.train[own][..., None]],
+            "targets": self.targets[own][..., None].astype(np.float32),
             "labels": self.labels[own][..., None],
             "chosen": own.astype(np.int32),
             "place": slots.place,
             "real": slots.real,
+            "seed": np.full_like(slots.place, self.seed),
         }
 
-    def forward(
-        self,
-        variables: Variables,
-        batch: Batch,
-        stage: str,
-        step: jax.Array,
-        reversal: jax.Array | None = None,
-    ) -> tuple[dict[str, jax.Array], Variables]:
-        """One row per augmented view: its "age" and "identity" features, and the batch's columns.
+    def features(self, variables: Variables, rows: np.ndarray) -> Features:
+        encoder, own = Encoder(self.recipe.trunk, self.architecture), part(variables, "encoder")
+        return hosts.map_rows(lambda share: encode(encoder, own, self.inputs, share), rows)
 
-        Also returns the collections that changed.
-        """
-        config = self.config
-        repeats = config.augmentations if stage == PRETRAIN else 1
-        trains = not (stage == FINETUNE and config.freeze_trunk)
-        key = jax.random.fold_in(jax.random.key(config.seed), STREAMS[stage])
-        key = jax.random.fold_in(key, step)
-        encoder = part(variables, "encoder")
-        encoder = encoder if trains else jax.lax.stop_gradient(encoder)
+    def model_fields(
+        self, variables: Variables, validation: Validation, readout: str | None = None
+    ) -> dict[str, Any]:
+        """What every kind of `Model` takes."""
+        examples, trunk, network = self.examples, self.recipe.trunk, self.config.network
+        labels = examples.labels[examples.train]
+        extent = float(labels.min()), float(labels.max()), float(np.median(labels))
+        data = TrainedOn(examples.dataset, examples.dataset == SYNTHETIC, len(labels), *extent)
+        started_from = [trunk.pretrained[network.weights]] if network.weights != "random" else []
+        inherited = self.parent.details.terms if self.parent else started_from
+        terms = (*data_terms(examples.dataset, examples.framing), *trunk.terms, *inherited)
+        settings = flat(self.config)
+        for name in ("init_from", "views_from"):
+            settings[name] = settings[name] and PurePath(settings[name]).name
+        settings["lists"] = [PurePath(path).name for path in settings["lists"]]
+        return {
+            "trunk": trunk,
+            "architecture": self.architecture,
+            "variables": part(variables, "encoder"),
+            "intake": self.inputs.intake,
+            "label": self.recipe.label,
+            "framing": examples.framing,
+            "details": Details(
+                settings, data, tuple(dict.fromkeys(terms)), validation.metrics, readout
+            ),
+            "lineage": UNKNOWN | ((self.parent and self.parent.lineage) or UNKNOWN),
+        }
 
-        def embed(statistics: Variables, chunk: Batch) -> tuple[Variables, dict[str, jax.Array]]:
-            rows = _one_row_per_view(chunk, repeats)
-            inputs = rows.pop("inputs")
-            if self.architecture.takes_images:
-                # Keyed by place in the whole batch, so that the number of devices does not matter.
-                keys = jax.vmap(jax.random.fold_in, (None, 0))(key, rows["view"])
-                inputs = jax.vmap(lambda key, crop: augment(key, crop, config))(keys, inputs)
-            real = rows["real"] if trains else None
-            features, changed = self.encoder.apply(
-                encoder | statistics, inputs, real, reversal, mutable=list(statistics)
+    def _architecture(self, intake: Intake) -> Architecture:
+        network, takes_pixels = self.config.network, intake.dtype == "uint8"
+        side = network.image_size if takes_pixels else None
+        return Architecture(
+            network.backbone,
+            (side, side, intake.shape[-1]) if side else intake.shape,
+            takes_pixels,
+            ordered_width=network.feature_width,
+            identity_width=network.feature_width * self.has_identity,
+            adapter_width=0 if takes_pixels else network.adapter_width,
+            mirror=self.config.augmentation.mirror,
+        )
+
+    def _inherited_intake(self, own: Intake) -> Intake:
+        """A parent's first layer expects columns scaled as its own were."""
+        if not self.parent:
+            return own
+        ours, theirs = self.architecture, self.parent.architecture
+        free = {"identity_width": ours.identity_width, "mirror": ours.mirror}
+        free |= {"input_shape": ours.input_shape} if self.recipe.trunk.takes == "images" else {}  # type: ignore[dict-item]
+        if dataclasses.replace(theirs, **free) != ours or self.parent.intake.columns != own.columns:  # type: ignore[arg-type]
+            raise InputError(
+                f"{self.config.network.init_from} has another network: give inputs like its own, "
+                f'with `backbone="{theirs.backbone}"` `feature_width={theirs.ordered_width}` '
+                f"`adapter_width={theirs.adapter_width}`"
             )
-            return dict(changed), rows | features
+        return self.parent.intake if own.centre else own
 
-        statistics = {kind: encoder[kind] for kind in encoder.keys() & {"batch_stats"}}
-        statistics, rows = embed_in_chunks(embed, statistics, batch)
-        return rows, {kind: {"encoder": values} for kind, values in statistics.items()}
-
-    def age_loss(
-        self, objective: Objective, variables: Variables, rows: dict[str, jax.Array]
-    ) -> jax.Array:
-        scores: Any = self.heads["age_head"].apply(part(variables, "age_head"), rows["age"])
-        batch = AgeBatch(
-            features=rows["age"],
-            scores=scores,
-            ages=rows["ages"],
-            labels=rows["labels"],
-            images=rows["place"],
-            proxies=variables["params"]["proxies"],
-            label_values=variables["constants"]["label_values"],
-            config=self.config,
-            temperature=self.config.temperature or objective.temperature,
-            scope={"where": rows["real"], "axis_name": AXIS},
+    def _length(self, stage: str) -> Length:
+        first, second, rows = (
+            self.config.pretraining,
+            self.config.finetuning,
+            len(self.examples.train),
         )
-        return objective.loss(batch)
-
-    def features(self, variables: Variables, rows: np.ndarray) -> dict[str, np.ndarray]:
-        encoder = part(variables, "encoder")
-        return hosts.map_rows(
-            lambda own: encode(self.architecture, encoder, self.data.inputs, own), rows
-        )
-
-
-def _one_row_per_view(chunk: Batch, repeats: int) -> dict[str, jax.Array]:
-    images, sources = chunk["inputs"].shape[:2]
-    views = sources * repeats
-    rows = {
-        name: jnp.repeat(column, views)
-        if column.ndim == 1
-        else jnp.repeat(column.reshape(images * sources, *column.shape[2:]), repeats, axis=0)
-        for name, column in chunk.items()
-    }
-    return rows | {"view": rows["place"] * views + jnp.tile(jnp.arange(views), images)}
+        wanted, steps, epochs, limit = {
+            PRETRAIN: (
+                first.batch_size,
+                first.pretrain_steps,
+                first.pretrain_epochs,
+                first.pretrain_step_limit,
+            ),
+            FINETUNE: (
+                second.finetune_batch_size,
+                second.finetune_steps,
+                second.finetune_epochs,
+                None,
+            ),
+        }[stage]
+        size = min(wanted, rows)
+        steps = math.ceil((epochs or 0) * rows / size) if steps is None else steps
+        if (steps := min(steps, limit or steps)) > MOST_STEPS:
+            raise InputError(f"`{stage}_epochs={epochs:g}` is over {MOST_STEPS:,} steps: lower it")
+        if wanted > rows and steps and hosts.is_leader():
+            log.info(f"The {stage} batch is capped at the {rows} training rows, from {wanted}")
+        return Length(steps, size)

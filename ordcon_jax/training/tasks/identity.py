@@ -2,94 +2,142 @@
 
 import dataclasses
 import functools
-from typing import Any
 
 import jax
 import numpy as np
 from sklearn.metrics import label_ranking_average_precision_score
 
-from age_datasets import Framing, InputError
-from age_datasets.matching.thresholds import Impostors
+from age_datasets import InputError
+from age_datasets.matching.thresholds import Impostors, require_measurable
 from age_datasets.metrics.recognition import rank_accuracy, standings, unit_rows
 from ordcon_jax import losses
+from ordcon_jax.inference.identity import IdentityModel
+from ordcon_jax.inference.intake import Inputs
 from ordcon_jax.inference.model import Model
 from ordcon_jax.losses.geometry import unit
-from ordcon_jax.models.encoder import Head, Variables
-from ordcon_jax.training.config import Config
+from ordcon_jax.models.heads import ScoreLayer
+from ordcon_jax.training.config import Identity
 from ordcon_jax.training.engine.batches import people_batch
-from ordcon_jax.training.engine.steps import AXIS, Batch, Metrics
-from ordcon_jax.training.examples import AgedViews, TrainingData, rows_by_label
-from ordcon_jax.training.tasks.base import FINETUNE, PRETRAIN, STREAMS, Task
-from ordcon_jax.training.variables import part, with_part
+from ordcon_jax.training.engine.loop import Validation
+from ordcon_jax.training.engine.run import Run
+from ordcon_jax.training.engine.steps import AXIS, Batch, Loss, Metrics
+from ordcon_jax.training.examples import AgedViews, Examples, rows_by_label
+from ordcon_jax.training.objectives.base import Objective
+from ordcon_jax.training.presets import Recipe
+from ordcon_jax.training.tasks.base import FINETUNE, PRETRAIN, Task
+from ordcon_jax.training.tasks.calibration import Calibration
+from ordcon_jax.training.tasks.learner import Learner, Pass, part, with_part
+from ordcon_jax.trunks.base import Variables
 
 _VIEW_STREAM, _OFFSET_STREAM = 3, 4  # after the stages' own
 _MOST_VALIDATION_IMAGES = 3000  # all their pairs are held at once
 
 
+@dataclasses.dataclass(frozen=True)
+class _ContrastiveLoss:
+    learner: Learner
+    objective: Objective
+    how: Pass
+    settings: Identity
+    steps: int
+
+    def __call__(
+        self, variables: Variables, batch: Batch, step: jax.Array
+    ) -> tuple[Metrics, Variables]:
+        settings, reversal = self.settings, None
+        if settings.reversal_start is not None:
+            reversal = losses.reversal_schedule(
+                step / self.steps, start=settings.reversal_start, gamma=settings.reversal_gamma
+            )
+        views, changed = self.learner.forward(variables, batch, step, self.how, reversal)
+        age = self.learner.ordered_loss(self.objective, variables, views, self.how)
+        identity = losses.multi_positive_loss(
+            views["identity"],
+            views["people"],
+            temperature=settings.identity_temperature,
+            where=views["real"],
+            axis_name=AXIS,
+        )
+        total = identity + settings.age_weight * age
+        return {"loss": total, "age_loss": age, "identity_loss": identity}, changed
+
+
+@dataclasses.dataclass(frozen=True)
+class _ClassifierLoss:
+    learner: Learner
+    how: Pass
+
+    def __call__(
+        self, variables: Variables, batch: Batch, step: jax.Array
+    ) -> tuple[Metrics, Variables]:
+        views, changed = self.learner.forward(variables, batch, step, self.how)
+        logits = self.learner.scores("identity_head", variables, unit(views["identity"]))
+        loss = losses.cross_entropy_loss(
+            logits, views["people"], where=views["real"], axis_name=AXIS
+        )
+        return {"loss": loss}, changed
+
+
 class IdentityTask(Task):
-    def __init__(self, config: Config, data: TrainingData) -> None:
-        super().__init__(config, data)
-        names, self.identities = np.unique(data.people[data.train], return_inverse=True)
+    has_identity = True
+
+    def __init__(self, recipe: Recipe, examples: Examples, parent: Model | None = None) -> None:
+        super().__init__(recipe, examples, parent)
+        people = examples.groups
+        names, self.identities = np.unique(people[examples.train], return_inverse=True)
         self.members = rows_by_label(self.identities)
-        self.heads["identity_head"] = Head(len(names))
-        by_person = data.validation[np.argsort(data.people[data.validation], kind="stable")]
+        self.people = len(names)
+        self.heads["identity_head"] = ScoreLayer(len(names))
+        by_person = examples.validation[np.argsort(people[examples.validation], kind="stable")]
         self.judged = by_person[:_MOST_VALIDATION_IMAGES]
-        counts = np.unique(data.people[self.judged], return_counts=True)[1]
+        counts = np.unique(people[self.judged], return_counts=True)[1]
         if min(len(names), len(counts)) < 2 or counts.max() < 2:
             raise InputError(
                 "the identity task needs two training people and two validation people, one of "
-                "them with two photos: add people, or raise --validation-fraction"
+                "them with two photos: add people, or raise `validation_fraction`"
             )
+
+    def check_labels(self, labels: np.ndarray) -> None:
+        """People of one age can still be told apart."""
+
+    def check_promises(self) -> None:
+        require_measurable(self.config.identity.false_accept_rate, Calibration(self).pairs)
 
     def keeping(self, kept: np.ndarray) -> "IdentityTask":
         """The task on some of its training rows. It keeps its age groups and its classifier's
         size, so that the views still fit and the compiled steps mostly serve again."""
-        data = self.data
-        views = data.views and dataclasses.replace(data.views, rows=data.views.rows[kept])
-        task = IdentityTask(
-            self.config, dataclasses.replace(data, train=data.train[kept], views=views)
+        examples = self.examples
+        views = examples.views and dataclasses.replace(
+            examples.views, rows=examples.views.rows[kept]
         )
-        task.labels, task.label_values, task.heads = (
-            self.labels[kept],
-            self.label_values,
-            self.heads,
-        )
+        fewer = dataclasses.replace(examples, train=examples.train[kept], views=views)
+        task = IdentityTask(self.recipe, fewer, self.parent)
+        task.labels, task.label_values = self.labels[kept], self.label_values
+        task.heads, task.people = self.heads, self.people
         return task
 
-    def loss(
-        self, stage: str, variables: Variables, batch: Batch, step: jax.Array
-    ) -> tuple[Metrics, Variables]:
-        config = self.config
-        reversal = None
-        if stage == PRETRAIN and config.reversal_start is not None:
-            reversal = losses.reversal_schedule(
-                step / self.lengths[stage].steps,
-                start=config.reversal_start,
-                gamma=config.reversal_gamma,
-            )
-        rows, changed = self.forward(variables, batch, stage, step, reversal)
-        scope: dict[str, Any] = {"where": rows["real"], "axis_name": AXIS}
+    def loss(self, stage: str) -> Loss:
         if stage == FINETUNE:
-            head = part(variables, "identity_head")
-            logits: Any = self.heads["identity_head"].apply(head, unit(rows["identity"]))
-            return {"loss": losses.cross_entropy_loss(logits, rows["people"], **scope)}, changed
-        age = self.age_loss(self.objective, variables, rows)
-        identity = losses.multi_positive_loss(
-            rows["identity"], rows["people"], temperature=config.identity_temperature, **scope
+            return _ClassifierLoss(self.learner, self.pass_of(stage))
+        settings, steps = self.config.identity, self.lengths[stage].steps
+        return _ContrastiveLoss(
+            self.learner, self.recipe.objective, self.pass_of(stage), settings, steps
         )
-        total = identity + config.age_weight * age
-        return {"loss": total, "age_loss": age, "identity_loss": identity}, changed
 
     def batch(self, stage: str, step: int) -> Batch:
+        settings = self.config.identity
         if stage == FINETUNE:
             batch = self.shuffled(stage, step)
         else:
-            stream, size = (self.config.seed, STREAMS[stage]), self.lengths[stage].batch_size
-            chosen = people_batch(self.members, size, self.config.photos_per_person, stream, step)
+            how = self.pass_of(stage)
+            stream = (self.seed, how.stream)
+            chosen = people_batch(
+                self.members, how.batch_size, settings.photos_per_person, stream, step
+            )
             batch = self.batch_of(chosen)
-            if self.data.views:
-                batch = self._with_views(batch, self.data.views, step)
-            if self.config.frozen and self.config.person_jitter:
+            if self.examples.views:
+                batch = self._with_views(batch, self.examples.views, step)
+            if settings.person_jitter and not self.architecture.takes_pixels:
                 batch["inputs"] += self._person_offsets(chosen, step)[batch["place"], None]
         return batch | {"people": self.identities[batch["chosen"]].astype(np.int32)}
 
@@ -97,28 +145,28 @@ class IdentityTask(Task):
         """One random offset per person, which makes them somebody new. Without it an adapter
         learns to keep only the few directions in which its training people differ."""
         people, owners = np.unique(self.identities[chosen], return_inverse=True)
-        rng = np.random.default_rng((self.config.seed, _OFFSET_STREAM, step))
-        offsets = rng.standard_normal((len(people), self.architecture.input_size), np.float32)
-        return self.config.person_jitter * self._spread * offsets[owners]
+        rng = np.random.default_rng((self.seed, _OFFSET_STREAM, step))
+        offsets = rng.standard_normal((len(people), *self.architecture.input_shape), np.float32)
+        return self.config.identity.person_jitter * self._spread * offsets[owners]
 
     @functools.cached_property
     def _spread(self) -> float:
-        return float(np.sqrt(self.data.inputs[self.data.train[self.fitting]].var(0).mean()))
+        return float(np.sqrt(self.inputs[self.examples.train[self.fitting]].var(0).mean()))
 
     def _with_views(self, batch: Batch, views: AgedViews, step: int) -> Batch:
         """Extend each face's axis of views by its other age groups, or by a random one of them."""
         count = len(self.label_values)
         groups = (batch["labels"] + np.arange(1, count, dtype=np.int32)) % count
         rows = views.rows[batch["chosen"][..., None], groups]
-        if self.config.view_groups == "one" and count > 1:
-            rng = np.random.default_rng((self.config.seed, _VIEW_STREAM, step))
+        if self.config.aged.view_groups == "one" and count > 1:
+            rng = np.random.default_rng((self.seed, _VIEW_STREAM, step))
             draws = rng.random((self.lengths[PRETRAIN].batch_size, count - 1))[batch["place"]]
             picked = (draws + (rows >= 0)).argmax(-1, keepdims=True)
             groups, rows = (np.take_along_axis(column, picked, -1) for column in (groups, rows))
         real = batch["real"][..., None]
         added = {
-            "inputs": np.asarray(views.inputs[np.maximum(rows, 0)]),
-            "ages": self.label_values[groups].astype(np.float32),
+            "inputs": Inputs(views.inputs, self.inputs.intake)[np.maximum(rows, 0)],
+            "targets": self.label_values[groups].astype(np.float32),
             "labels": groups,
             "real": real & (rows >= 0),
         }
@@ -128,39 +176,40 @@ class IdentityTask(Task):
 
     def begin_finetuning(self, variables: Variables) -> Variables:
         """The classifier starts from each person's mean direction, so it fits at once."""
-        features = self.features(variables, self.data.train[self.fitting])["identity"]
-        sums = np.zeros((self.heads["identity_head"].outputs, features.shape[1]), np.float32)
+        features = self.features(variables, self.examples.train[self.fitting])["identity"]
+        sums = np.zeros((self.people, features.shape[1]), np.float32)
         np.add.at(sums, self.identities[self.fitting], unit_rows(features))
         head = part(variables, "identity_head")
-        kernel = unit_rows(sums).T / self.config.identity_temperature
+        kernel = unit_rows(sums).T / self.config.identity.identity_temperature
         head["params"] = {"dense": head["params"]["dense"] | {"kernel": kernel}}
         return with_part(variables, "identity_head", head)
 
-    def validate(self, variables: Variables) -> dict[str, float]:
+    def validate(self, variables: Variables) -> Validation:
         """Mean average precision chooses, because rank-1 among a few people is nearly always 1."""
-        scores, mates, rivals = self._validation_pairs(variables)
-        matched = mates.any(-1)
-        without_self = np.where(mates | rivals, scores, -2)
-        precision = label_ranking_average_precision_score(mates[matched], without_self[matched])
+        features = unit_rows(self.features(variables, self.judged)["identity"])
+        people = self.examples.groups[self.judged]
+        scores, rivals = features @ features.T, people[:, None] != people[None, :]
+        mates = ~rivals & ~np.eye(len(people), dtype=bool)
+        matched, without_self = mates.any(-1), np.where(mates | rivals, scores, -2)
+        precision = float(
+            label_ranking_average_precision_score(mates[matched], without_self[matched])
+        )
         rank1 = rank_accuracy(standings(scores, mates, rivals)) or 0.0
-        return {"map": float(precision), "rank1": rank1, "error": float(1 - precision)}
+        metrics = {"map": precision, "rank1": rank1}
+        return Validation(self.error(metrics), metrics)
 
-    def finish(self, variables: Variables, framing: Framing) -> Model:
-        """The model still lacks its threshold, which may take more training to set."""
-        metrics = self.validate(variables)
-        details = {"validation": {name: metrics[name] for name in ("map", "rank1")}}
-        encoder = part(variables, "encoder")
-        return Model(self.architecture, encoder, framing, details)
+    @staticmethod
+    def error(metrics: dict[str, float]) -> float:
+        return 1 - metrics["map"]
+
+    def finish(self, variables: Variables, run: Run | None) -> IdentityModel:
+        """The threshold may take more training to set."""
+        fields = self.model_fields(variables, self.validate(variables))
+        return IdentityModel(threshold=Calibration(self).threshold(variables, run), **fields)
 
     def impostors(self, variables: Variables, rows: np.ndarray) -> Impostors:
         """Every pair of different people among these rows, numbered alike for any rows."""
         features = unit_rows(self.features(variables, rows)["identity"])
         scores = np.where(np.tri(len(rows), k=-1, dtype=bool), features @ features.T, np.nan)
-        people = np.unique(self.data.people, return_inverse=True)[1].astype(np.int32)[rows]
+        people = np.unique(self.examples.groups, return_inverse=True)[1].astype(np.int32)[rows]
         return Impostors.among(scores, people, people)
-
-    def _validation_pairs(self, variables: Variables) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        features = unit_rows(self.features(variables, self.judged)["identity"])
-        people = self.data.people[self.judged]
-        same = people[:, None] == people[None, :]
-        return features @ features.T, same & ~np.eye(len(same), dtype=bool), ~same

@@ -1,96 +1,157 @@
-"""Age estimation: contrastive pre-training, then L1 fine-tuning (section III-C)."""
+"""An ordered label: pre-training by the objective, then fine-tuning of a head (section III-C)."""
+
+import dataclasses
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
-from age_datasets import Framing, InputError
-from ordcon_jax.inference.intervals import calibrate_intervals
-from ordcon_jax.inference.model import Model
-from ordcon_jax.models.encoder import Variables
+from age_datasets import InputError
+from age_datasets.metrics.estimates import mean_absolute_error
+from ordcon_jax.inference.intervals import Intervals
+from ordcon_jax.inference.ordered import OrderedModel
 from ordcon_jax.models.heads import Readout
-from ordcon_jax.training.engine.steps import Batch, Metrics
-from ordcon_jax.training.objectives import OBJECTIVES
+from ordcon_jax.training.engine.loop import Validation
+from ordcon_jax.training.engine.run import Run
+from ordcon_jax.training.engine.steps import Batch, Loss, Metrics
+from ordcon_jax.training.objectives.base import Objective
+from ordcon_jax.training.objectives.built_in import L1
 from ordcon_jax.training.tasks.base import PRETRAIN, Task
-from ordcon_jax.training.tasks.readouts import (
-    best_readout,
-    head_readout,
-    least_squares_head,
-    prototype_readouts,
-)
-from ordcon_jax.training.variables import part, with_part
+from ordcon_jax.training.tasks.learner import Learner, Pass, part, with_part
+from ordcon_jax.training.tasks.readouts import least_squares_head, prototype_readouts
+from ordcon_jax.trunks.base import Variables
 
 
-class AgeTask(Task):
-    _encoded: tuple[tuple[Variables, list[np.ndarray]], ...] = ()
+@dataclasses.dataclass(frozen=True)
+class _OrderedLoss:
+    learner: Learner
+    objective: Objective
+    how: Pass
 
-    def loss(
-        self, stage: str, variables: Variables, batch: Batch, step: jax.Array
+    def __call__(
+        self, variables: Variables, batch: Batch, step: jax.Array
     ) -> tuple[Metrics, Variables]:
-        keeps_own = stage == PRETRAIN or self.objective.head
-        rows, changed = self.forward(variables, batch, stage, step)
-        objective = self.objective if keeps_own else OBJECTIVES["l1"]
-        return {"loss": self.age_loss(objective, variables, rows)}, changed
+        views, changed = self.learner.forward(variables, batch, step, self.how)
+        return {
+            "loss": self.learner.ordered_loss(self.objective, variables, views, self.how)
+        }, changed
+
+
+class _Judged(NamedTuple):
+    """A readout, its estimates of the validation rows on the learned scale, and their error."""
+
+    readout: Readout
+    estimates: np.ndarray
+    error: float
+
+
+class OrderedTask(Task):
+    _encoded: tuple[tuple[Variables, str, np.ndarray], ...] = ()
+
+    def check_labels(self, labels: np.ndarray) -> None:
+        if labels.min() == labels.max():
+            name = self.recipe.label.name
+            raise InputError(
+                f"the training rows all have one {name}, {labels[0]:g}: add rows with other values"
+            )
+
+    def check_promises(self) -> None:
+        if len(self.label_values) < 2:
+            raise InputError(
+                f"every {self.recipe.label.name} falls in one group: narrow the groups"
+            )
+
+    def loss(self, stage: str) -> Loss:
+        objective = self.recipe.objective
+        keeps_own = stage == PRETRAIN or objective.head
+        return _OrderedLoss(self.learner, objective if keeps_own else L1, self.pass_of(stage))
 
     def batch(self, stage: str, step: int) -> Batch:
         return self.shuffled(stage, step)
 
-    def finish(self, variables: Variables, framing: Framing) -> Model:
-        readouts, features = self._readouts(variables)
-        name = min(readouts, key=lambda name: readouts[name][1])
-        readout, ages = readouts[name][0], self.data.ages[self.data.validation]
-        details = {
-            "readout": name,
-            "validation": {f"mae_{name}": error for name, (_, error) in readouts.items()},
-            "training_median_age": float(np.median(self.data.ages[self.data.train])),
-        }
-        intervals = calibrate_intervals(np.asarray(readout(features)), ages)
-        encoder = part(variables, "encoder")
-        return Model(self.architecture, encoder, framing, details, readout, intervals)
-
     def begin_finetuning(self, variables: Variables) -> Variables:
-        if self.objective.head:
-            return variables
-        head = self._trained_head(variables, self._age_features(variables)[0])
-        return with_part(variables, "age_head", head)
+        return with_part(variables, "head", self._trained_head(variables))
 
-    def _age_features(self, variables: Variables) -> list[np.ndarray]:
-        """Of the fitting rows and of the validation rows. Either stage's are asked for again."""
-        for known, features in self._encoded:
-            if known is variables:
+    def validate(self, variables: Variables) -> Validation:
+        return _validation(self._judged(variables))
+
+    @staticmethod
+    def error(metrics: dict[str, float]) -> float:
+        return min(metrics.values())
+
+    def finish(self, variables: Variables, run: Run | None) -> OrderedModel:
+        judged, examples = self._judged(variables), self.examples
+        kind, best = min(judged.items(), key=lambda item: item[1].error)
+        truth = self.scale.learned(examples.labels[examples.validation])
+        origin = float(self.label_values[0]) if self.scale.reach else 0.0
+        return OrderedModel(
+            scale=self.scale,
+            readout=best.readout,
+            intervals=Intervals.calibrate(best.estimates, truth, origin),
+            grades=self._grades(),
+            **self.model_fields(variables, _validation(judged), kind),
+        )
+
+    def _grades(self) -> tuple[float, ...]:
+        distinct = np.unique(self.examples.labels[self.examples.train])
+        return tuple(distinct.tolist()) if len(distinct) == len(self.label_values) else ()
+
+    def _features(self, variables: Variables, of: str) -> np.ndarray:
+        """Of the "fitting" or the "validation" rows. Either stage's are asked for again."""
+        for known, name, features in self._encoded:
+            if known is variables and name == of:
                 return features
-        rows = np.concatenate([self.data.train[self.fitting], self.data.validation])
-        features = np.split(self.features(variables, rows)["age"], [len(self.fitting)])
-        self._encoded = (*self._encoded[-1:], (variables, features))
+        examples = self.examples
+        rows = examples.train[self.fitting] if of == "fitting" else examples.validation
+        features = self.features(variables, rows)["ordered"]
+        self._encoded = (*self._encoded[-3:], (variables, of, features))
         return features
 
-    def _trained_head(self, variables: Variables, features: np.ndarray) -> Variables:
-        """The age head, fitted by least squares while training has left it at zero."""
-        head = part(variables, "age_head")
-        if self.objective.head or head["params"]["dense"]["kernel"].any():
+    def _trained_head(self, variables: Variables) -> Variables:
+        """The head, fitted by least squares while training has left it at zero."""
+        head = part(variables, "head")
+        if self.recipe.objective.head or head["params"]["dense"]["kernel"].any():
             return head
-        ages = self.data.ages[self.data.train[self.fitting]]
-        return least_squares_head(features, ages, self.label_values)
+        features = self._features(variables, "fitting")
+        return least_squares_head(features, self.targets[self.fitting], self.label_values)
 
-    def validate(self, variables: Variables) -> dict[str, float]:
-        errors = {f"mae_{name}": fit[1] for name, fit in self._readouts(variables)[0].items()}
-        return errors | {"error": min(errors.values())}
+    def _judged(self, variables: Variables) -> dict[str, _Judged]:
+        """The best readout of each allowed kind."""
+        examples, allowed = self.examples, self.config.selection.readout
+        candidates: dict[str, list[Readout]] = {}
+        if allowed != "prototypes":
+            trained, values = self._trained_head(variables), np.float32(self.label_values)
+            heads = [self.head, self.head.for_grades if self._grades() else None]
+            candidates["head"] = [Readout(head, trained, values) for head in heads if head]
+        if allowed != "head":
+            groups = examples.groups[examples.train[self.fitting]]
+            columns = self.targets[self.fitting], self.labels[self.fitting], groups
+            candidates["prototypes"] = prototype_readouts(
+                self._features(variables, "fitting"), *columns
+            )
+        features, truth = (
+            self._features(variables, "validation"),
+            examples.labels[examples.validation],
+        )
 
-    def _readouts(
-        self, variables: Variables
-    ) -> tuple[dict[str, tuple[Readout, float]], np.ndarray]:
-        """Each allowed readout with its validation error, and the validation features."""
-        data, rows = self.data, self.data.train[self.fitting]
-        fitting, validation = self._age_features(variables)
-        head = self._trained_head(variables, fitting)
-        candidates = {
-            "head": [head_readout(head, self.objective.head or "linear", self.label_values)],
-            "prototypes": prototype_readouts(fitting, data.ages[rows], data.people[rows]),
+        def judge(readout: Readout) -> _Judged:
+            estimates = np.asarray(readout(features), np.float64)
+            return _Judged(
+                readout, estimates, mean_absolute_error(self.scale.original(estimates), truth)
+            )
+
+        judged = {
+            name: min(map(judge, readouts), key=lambda one: one.error)
+            for name, readouts in candidates.items()
+            if readouts
         }
-        readouts = {
-            name: best_readout(options, validation, data.ages[data.validation])
-            for name, options in candidates.items()
-            if options and self.config.readout in (name, "auto")
-        }
-        if not readouts:
-            raise InputError("too few people for prototypes that hide each one: use --readout head")
-        return readouts, validation
+        if not judged:
+            raise InputError(
+                'too few people for prototypes that hide each one: use `readout="head"`'
+            )
+        return judged
+
+
+def _validation(judged: dict[str, _Judged]) -> Validation:
+    errors = {f"mae_{name}": one.error for name, one in judged.items()}
+    return Validation(OrderedTask.error(errors), errors)

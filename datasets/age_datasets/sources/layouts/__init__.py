@@ -1,6 +1,6 @@
 """Recognising a source's layout and listing its images with their labels.
 
-What the user stated wins: first `--dataset`, then a table, then person folders, and only then
+What the user stated wins: first `dataset`, then a table, then person folders, and only then
 file names that look like a public set's.
 """
 
@@ -71,6 +71,8 @@ def _list_by_names(
 ) -> Listing:
     if options.person_column not in (None, NOBODY, FOLDER):
         raise InputError(f"the source has no table with {options.person_column}: add one")
+    if not options.is_of_ages:
+        raise InputError(f"the source has no table with {options.label}: add one")
     stated = "folders" if options.person_column == FOLDER else options.dataset
     if stated == "folders" or (not stated and has_person_folders(photos, named)):
         return Listing.of("folders", list_folders(root, photos, None if options.dataset else named))
@@ -82,6 +84,7 @@ def _list_by_names(
 def _label_tables(root: Path, files: list[str], named: str | None) -> list[Path]:
     """A public set comes with other tables, so among its files one counts if it names photos."""
     tables = [root / file for file in files if file.lower().endswith(TABLE_SUFFIXES)]
+    tables = [table for table in tables if not table.with_name("run.json").exists()]  # a run's own
     if named == "morph" and (own := [table for table in tables if "morph" in table.name.lower()]):
         return own
     if named in NAMINGS:
@@ -103,7 +106,7 @@ def _list_by_table(
     if len(tables) != 1:
         raise InputError(
             f"the source holds {len(tables)} tables, not one: give the table of labels as the "
-            "source, or name another layout with --dataset"
+            "source, or name another layout with `dataset`"
         )
     (table,) = tables
     listing = list_table(table, options)

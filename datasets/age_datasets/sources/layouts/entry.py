@@ -16,6 +16,7 @@ class Entry(NamedTuple):
     ethnicity: str = ""
     eyes: tuple[Point, Point] | None = None
     part: str = ""
+    value: float | None = None  # of a label other than age
 
 
 Listed = Entry | Skipped

@@ -44,8 +44,8 @@ def has_person_folders(photos: list[str], named: str | None) -> bool:
     if named is None:
         if len(distinct) > 1 and all(map(is_container, distinct)):
             raise InputError(
-                f"folders such as {min(distinct)} may not be people: give --dataset folders if "
-                "they are, --dataset photos if they are not, or list the photos in a CSV"
+                f'folders such as {min(distinct)} may not be people: give `dataset="folders"` if '
+                'they are, `dataset="photos"` if they are not, or list the photos in a CSV'
             )
         return bool(distinct)
     if len(distinct) < 2 or any("/" in folder for folder in distinct):
@@ -81,7 +81,7 @@ def list_folders(root: Path, photos: list[str], named: str | None) -> list[Liste
         if "/" in person:
             raise InputError(
                 f"cannot tell whose photo {file} is: keep one level of folders, one per person, "
-                "or list the photos in a CSV (--dataset photos takes them without people)"
+                'or list the photos in a CSV (`dataset="photos"` takes them without people)'
             )
         homeless = Skipped(file, "in no person's folder")
         listed.append(_entry(root, file, clean(person), named) if person else homeless)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from age_datasets.errors import InputError
 from age_datasets.options import DataOptions
-from age_datasets.progress import say
+from age_datasets.progress import log
 from age_datasets.sources.labels import person_key
 from age_datasets.sources.text import read_lines
 from age_datasets.storage.files import local_path
@@ -21,7 +21,7 @@ def select(people: Sequence[str], ages: Sequence[float | None], options: DataOpt
         if wanted is not None and person not in wanted:
             reasons.append("not among the people to keep")
         elif options.one_per_age and (not person or age is None):
-            raise InputError("an image lacks a person or an age: drop --one-per-age")
+            raise InputError("an image lacks a person or an age: drop `one_per_age`")
         elif options.one_per_age and (person, age) in seen:
             reasons.append("a further image of this person at this age")
         else:
@@ -37,5 +37,7 @@ def _people_to_keep(people: Sequence[str], path: Path) -> set[str]:
     if len(absent) == len(wanted):
         raise InputError(f"nobody listed in {path} is in the data: give one name per line")
     if absent:
-        say(f"{len(absent)} of the people in {path} are not in the data, such as {absent[0]}")
+        log.warning(
+            f"{len(absent)} of the people in {path} are not in the data, such as {absent[0]}"
+        )
     return {person for person, key in keys.items() if key in wanted}

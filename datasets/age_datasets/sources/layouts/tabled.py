@@ -1,5 +1,6 @@
 """Sets described by a table: the user's own CSV, and MORPH II's."""
 
+import contextlib
 import dataclasses
 import itertools
 import os
@@ -12,7 +13,7 @@ from age_datasets.faces import Skipped
 from age_datasets.options import NOBODY, DataOptions
 from age_datasets.sources import first_edition
 from age_datasets.sources.columns import UnusedColumn, doubt_about, lacks_people, no_such_column
-from age_datasets.sources.labels import age_in_cell, label, person_key
+from age_datasets.sources.labels import age_in_cell, label, number_in_cell, person_key
 from age_datasets.sources.layouts.entry import Entry, Listed, Listing
 from age_datasets.sources.layouts.folders import FOLDER, folders_of, is_container
 from age_datasets.sources.layouts.named import (
@@ -26,7 +27,8 @@ from age_datasets.sources.listing import list_files
 from age_datasets.sources.tables import Table, find_table, read_table
 from age_datasets.sources.text import clean
 
-PREDICTION_COLUMNS = ("file", "age", "low", "high", "left", "top", "right", "bottom", "error")
+# After the file and the estimate.
+PREDICTION_COLUMNS = ("low", "high", "left", "top", "right", "bottom", "error")
 MOST_UNUSABLE_ROWS = 250_000
 
 _MORPH_RACES = {"B": "Black", "W": "White", "H": "Hispanic", "A": "Asian", "O": "Other"}
@@ -38,7 +40,7 @@ def is_predictions(path: Path) -> bool:
     table = find_table(path)
     if not table or not {*PREDICTION_COLUMNS} <= {*table.header}:
         return False
-    if {*table.header} - {*PREDICTION_COLUMNS, ""}:
+    if {*table.header[2:]} - {*PREDICTION_COLUMNS, ""}:
         raise InputError(
             f"{path.name} looks like the output of ordcon predict: move it out of the folder or, "
             "if its ages are labels, give it as the source"
@@ -50,7 +52,9 @@ def list_table(path: Path, options: DataOptions) -> Listing:
     """The table's rows, with files taken relative to its folder."""
     table = read_table(path, options)
     if "person" not in table.columns and options.person_column not in (None, NOBODY, FOLDER):
-        raise no_such_column(options, table.titles, path)
+        raise no_such_column(options.person_column, "person_column", table.titles, path)
+    if "label" not in table.columns and not options.is_of_ages:
+        raise no_such_column(options.label, "label", table.titles, path)
     unused = _watch_unused(table)
     if parts := [place for place, column in unused.items() if column.names_parts]:
         table = dataclasses.replace(table, columns={"split": parts[0]} | table.columns)
@@ -99,7 +103,7 @@ def _rows(table: Table) -> Iterator[Listed]:
             yield Skipped(f"{table.path.name}, line {line}", "the row names no file")
             continue
         try:
-            age = age_in_cell(row.get("age", ""))
+            age, value = _labels_in(row, table)
         except ValueError as error:
             yield Skipped(file, f"line {line}: {error}")
             continue
@@ -108,7 +112,17 @@ def _rows(table: Table) -> Iterator[Listed]:
         )
         gender = GENDERS.get(gender.lower(), gender.lower())
         ethnicity = _MORPH_RACES.get(ethnicity, ethnicity) if is_morph else ethnicity
-        yield Entry(file, locate(file), age, person, gender, ethnicity, part=part)
+        yield Entry(file, locate(file), age, person, gender, ethnicity, part=part, value=value)
+
+
+def _labels_in(row: dict[str, str], table: Table) -> tuple[float | None, float | None]:
+    """The age and the other label. Only the one to be learned has to be readable."""
+    if "label" not in row:
+        return age_in_cell(row.get("age", "")), None
+    age = None
+    with contextlib.suppress(ValueError):
+        age = age_in_cell(row.get("age", ""))
+    return age, number_in_cell(row["label"], table.delimiter)
 
 
 def _without_repeats(rows: Iterator[Listed]) -> list[Listed]:
@@ -120,7 +134,7 @@ def _without_repeats(rows: Iterator[Listed]) -> list[Listed]:
         else:
             listed.append(row)
     for first, *repeats in rows_of_image.values():
-        labels = {(row.age, person_key(row.person)) for row in (first, *repeats)}
+        labels = {(row.age, row.value, person_key(row.person)) for row in (first, *repeats)}
         if len(labels) > 1:
             listed.append(Skipped(first.file, "listed twice with different labels"))
             continue

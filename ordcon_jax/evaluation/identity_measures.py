@@ -8,10 +8,12 @@ from sklearn.linear_model import RidgeCV
 from sklearn.model_selection import GroupKFold
 
 from ordcon_jax import losses
+from ordcon_jax.inference.intake import Inputs
 from ordcon_jax.inference.model import Model
-from ordcon_jax.models.encoder import Architecture, Encoder, Variables
+from ordcon_jax.models.encoder import Encoder
 from ordcon_jax.training.augmentation import augment
-from ordcon_jax.training.config import Config
+from ordcon_jax.training.config import Augmentation
+from ordcon_jax.trunks.base import Variables
 
 _BATCH = 16
 _MOST_ALIGN_IMAGES = 256
@@ -19,17 +21,15 @@ _PROBE_FOLDS = 5
 _MOST_PROBE_IMAGES = 4000
 
 
-def align(model: Model, crops: np.ndarray, rows: np.ndarray) -> float:
-    """Eq. 23, on two views of each crop under the default augmentation."""
+def view_alignment(model: Model, crops: Inputs, rows: np.ndarray) -> float:
+    """Align (Eq. 23), on two views of each crop under the default augmentation."""
     rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), _MOST_ALIGN_IMAGES), dtype=int)]
     variables = jax.device_put(model.variables, jax.local_devices()[0])
     batches = np.resize(rows, (-(-len(rows) // _BATCH), _BATCH))
 
     def view(number: int) -> np.ndarray:
         features = [
-            _augmented_features(
-                model.architecture, variables, np.asarray(crops[batch]), 2 * at + number
-            )
+            _augmented_features(model.encoder, variables, crops[batch], 2 * at + number)
             for at, batch in enumerate(batches)
         ]
         return np.concatenate(features)[: len(rows)]
@@ -39,11 +39,11 @@ def align(model: Model, crops: np.ndarray, rows: np.ndarray) -> float:
 
 @functools.partial(jax.jit, static_argnums=0)
 def _augmented_features(
-    plan: Architecture, variables: Variables, crops: jax.Array, seed: int
+    encoder: Encoder, variables: Variables, crops: jax.Array, seed: int
 ) -> jax.Array:
-    one_view = functools.partial(augment, config=Config(image_size=plan.input_size))
+    one_view = functools.partial(augment, size=encoder.architecture.input_shape, how=Augmentation())
     views = jax.vmap(one_view)(jax.random.split(jax.random.key(seed), len(crops)), crops)
-    return Encoder(plan).apply(variables, views)["identity"]  # type: ignore[call-overload,return-value]
+    return encoder.apply(variables, views)["identity"]  # type: ignore[call-overload,return-value]
 
 
 def age_probe_errors(features: np.ndarray, ages: np.ndarray, people: np.ndarray) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""Any traced JAX function as an ONNX graph, so that no network is written twice."""

@@ -1,0 +1,62 @@
+"""The one trainer: from a recipe and examples to a model."""
+
+import dataclasses
+
+from age_datasets.results import if_known
+from ordcon_jax.inference.model import Model
+from ordcon_jax.training.engine.loop import run_stages
+from ordcon_jax.training.engine.run import Run
+from ordcon_jax.training.examples import Examples
+from ordcon_jax.training.presets import Recipe
+from ordcon_jax.training.tasks import TASKS
+from ordcon_jax.training.tasks.base import PRETRAIN
+
+
+@dataclasses.dataclass(frozen=True)
+class Course:
+    """How training went.
+
+    Attributes:
+        steps: Those planned for both stages. `patience` may have left some out.
+        chosen_step: After which the model had its best validation.
+        validation: Its scores there.
+        readout: The kind that validation chose, for an ordered label.
+    """
+
+    steps: int
+    batch_size: int
+    chosen_step: int
+    validation: dict[str, float]
+    training_median: float | None
+    readout: str | None = if_known()
+    resumed_from_step: int = 0
+
+
+def train_model(
+    recipe: Recipe,
+    examples: Examples,
+    run: Run | None,
+    parent: Model | None,
+    *,
+    is_new: bool = True,
+) -> tuple[Model, Course]:
+    """Train in a `run` that has been claimed, or without writing anything.
+
+    Args:
+        parent: The model of `init_from`.
+        is_new: False for a run that began under laxer rules, and must be allowed to finish.
+    """
+    task = TASKS[recipe.config.task](recipe, examples, parent)
+    if is_new:
+        task.check_promises()
+    outcome = run_stages(task.stages(), task.initialise, run, recipe.config.operations)
+    model = task.finish(outcome.variables, run)
+    return model, Course(
+        sum(length.steps for length in task.lengths.values()),
+        task.lengths[PRETRAIN].batch_size,
+        outcome.chosen_step,
+        model.details.validation,
+        model.details.data.label_median,
+        model.details.readout,
+        outcome.resumed_from_step,
+    )

@@ -1,0 +1,77 @@
+"""A small adapter on the embeddings of a frozen network."""
+
+import dataclasses
+import math
+from typing import Any, ClassVar
+
+import flax.linen as nn
+import jax
+import numpy as np
+
+from age_datasets.results import Json
+from ordcon_jax.trunks.base import Architecture, Asked, Sample, Takes, Training, Trunk, Variables
+from ordcon_jax.trunks.layers.standardise import Standardise, standardisation
+
+_RECIPES: dict[str, Json] = {
+    "ordered": {
+        "adapter_width": 256,
+        "batch_size": 128,
+        "pretrain_steps": 300,
+        "finetune_batch_size": 128,
+        "validations": 5,
+    },
+    "identity": {
+        "batch_size": 256,
+        "photos_per_person": 8,
+        "pretrain_steps": 100,
+        "learning_rate": 0.001,
+        "identity_temperature": 0.2,
+        "age_weight": 0.3,
+        "person_jitter": 1.5,
+        "finetune_batch_size": 128,
+        "finetune_steps": 20,
+        "validations": 2,
+    },
+}
+
+
+class Adapter(nn.Module):
+    """It starts as the identity, and is linear without a hidden width."""
+
+    hidden_width: int
+
+    @nn.compact
+    def __call__(self, embeddings: jax.Array, training: Training | None = None) -> jax.Array:
+        x = Standardise(name="standardise")(embeddings)
+        width, zeros = x.shape[-1], nn.initializers.zeros
+        y = x + nn.Dense(width, kernel_init=zeros, name="linear")(x)
+        if self.hidden_width:
+            hidden = nn.relu(nn.Dense(self.hidden_width, name="hidden")(x))
+            y += nn.Dense(width, kernel_init=zeros, name="output")(hidden)
+        return y
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class AdapterTrunk(Trunk):
+    takes: ClassVar[Takes] = "vectors"
+
+    def build(self, plan: Architecture, axis_name: str | None, dtype: Any) -> nn.Module:
+        return Adapter(plan.adapter_width)
+
+    def recipe(self, asked: Asked) -> Json:
+        return _RECIPES[asked.task]
+
+    def start(self, random: Variables, weights: str, sample: Sample) -> Variables:
+        embeddings = sample()
+        constants = standardisation(embeddings, math.sqrt(embeddings.shape[1]))
+        return random | {"constants": {"standardise": constants}}
+
+    def typical(self, variables: Variables, noise: np.ndarray) -> np.ndarray:
+        constants = variables["constants"]["trunk"]["standardise"]
+        return constants["centre"] + constants["scale"] * noise
+
+    def missing_from_export(self, format: str) -> str | None:
+        return "The backbone is not inside: the input is your own embeddings."
+
+
+EMBEDDINGS = AdapterTrunk("embeddings")

@@ -1,0 +1,138 @@
+"""What the trainer asks of a trunk."""
+
+import abc
+import dataclasses
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, ClassVar, Literal, NamedTuple
+
+import flax.linen as nn
+import jax
+import numpy as np
+
+from age_datasets import Faces, Framing, InputError
+from age_datasets.results import Json
+
+Variables = dict[str, Any]
+Takes = Literal["images", "vectors", "anything"]
+# Reads some of the training rows, as the trunk's module would get them.
+Sample = Callable[[], np.ndarray]
+
+
+@dataclasses.dataclass(frozen=True)
+class Architecture:
+    """What is needed, beside the trunk itself, to rebuild the network.
+
+    Attributes:
+        input_shape: Of one row, as the trunk's module gets it.
+        takes_pixels: Rows are uint8 images, which the module gets resized and from 0 to 1.
+        identity_width: 0 for a model without identity features.
+        mirror: Average each image's features with its mirror image's.
+    """
+
+    backbone: str
+    input_shape: tuple[int, ...]
+    takes_pixels: bool
+    ordered_width: int
+    identity_width: int = 0
+    adapter_width: int = 0
+    mirror: bool = True
+
+
+class Training(NamedTuple):
+    """A trunk's module gets this in training, and otherwise None.
+
+    Attributes:
+        real: `[N]` booleans; False marks padding.
+        keys: `[N]` random keys, which do not depend on the number of devices.
+    """
+
+    real: jax.Array
+    keys: jax.Array
+
+
+class Asked(NamedTuple):
+    """What a default recipe may depend on. `rows` is the size of the data."""
+
+    task: str
+    objective: str
+    has_views: bool
+    rows: int
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Trunk(abc.ABC):
+    """A network from inputs to `[N, d]` features, with all that depends on which one it is.
+
+    To use a Flax module as it is, see `FlaxTrunk`.
+
+    Attributes:
+        takes: What users give it: "images" are uint8 `[N, H, W, 3]`, and "vectors" `[N, d]`.
+        scales_columns: Vectors are centred and scaled, column by column, before the device.
+    """
+
+    name: str
+
+    takes: ClassVar[Takes]
+    scales_columns: ClassVar[bool] = False
+
+    @abc.abstractmethod
+    def build(self, plan: Architecture, axis_name: str | None, dtype: Any) -> nn.Module:
+        """The module, which is called with a batch and a `Training` or None."""
+
+    @property
+    def pretrained(self) -> dict[str, str]:
+        """The terms of each choice of `weights` beside "random". The first is the default."""
+        return {}
+
+    @property
+    def terms(self) -> tuple[str, ...]:
+        """Those that every model on it inherits."""
+        return ()
+
+    @property
+    def needs(self) -> Json:
+        """Settings that replace those of any preset."""
+        return {} if self.pretrained else {"weights": "random"}
+
+    def recipe(self, asked: Asked) -> Json:
+        """The settings of the `small` preset."""
+        return {}
+
+    def start(self, random: Variables, weights: str, sample: Sample) -> Variables:
+        """The module's first variables, given those that its `init` drew."""
+        return random
+
+    def typical(self, variables: Variables, noise: np.ndarray) -> np.ndarray:
+        """Standard scores as rows that a trained encoder on this trunk might get."""
+        return noise
+
+    def depth(self, layer: str) -> int:
+        """Of one of the module's own children, from 0 at the input: for freezing and rate decay."""
+        return 0
+
+    def extract(self, inputs: Any, framing: Framing | None, kept_in: Path | None = None) -> Any:
+        """What the module takes for these inputs. A frozen network is applied here, once.
+
+        Args:
+            kept_in: The inputs' file in the store, beside which the result may be kept.
+        """
+        return inputs
+
+    def inputs_in(self, faces: Faces) -> np.ndarray:
+        """What `extract` gives for a whole set."""
+        if faces.embeddings is None and self.takes == "vectors":
+            raise InputError(
+                f'`backbone="{self.name}"` takes an .npz of embeddings or a table of numbers, '
+                "not images"
+            )
+        if faces.embeddings is not None and self.takes == "images":
+            raise InputError(
+                f"{self.name} takes images, and this source holds numbers: use "
+                '`backbone="embeddings"` or `backbone="mlp"`'
+            )
+        return faces.images if faces.embeddings is None else faces.embeddings
+
+    def missing_from_export(self, format: str) -> str | None:
+        """What an export cannot contain, if anything."""
+        return None

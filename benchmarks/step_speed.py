@@ -16,10 +16,11 @@ from torch import nn
 
 from loss_speed import compiled, in_jax
 from ordcon_jax import losses
-from ordcon_jax.models import convolution, pooling
 from ordcon_jax.training.config import Config
 from ordcon_jax.training.presets import make_config
-from ordcon_jax.trunks.resnet import LAYOUTS, BlockPlan, Layer, block_plans, stem_plan
+from ordcon_jax.trunks import TRUNKS
+from ordcon_jax.trunks.layers import convolution, pooling
+from ordcon_jax.trunks.resnet import BlockPlan, Layer, block_plans
 from steps import our_step
 from timing import race
 
@@ -45,19 +46,27 @@ class TorchBlock(nn.Module):
         return torch.relu_(self.branch(x) + self.shortcut(x))
 
 
+def images_of(config: Config) -> int:
+    return config.pretraining.batch_size * config.pretraining.augmentations
+
+
 def torch_step(
     config: Config, device: str, memory_format: torch.memory_format
 ) -> Callable[[], float]:
-    layout = LAYOUTS[config.backbone]
-    layers = [*conv_norm(3, stem_plan(layout)), nn.ReLU(inplace=True), nn.MaxPool2d(3, 2, 1)]
+    layout = TRUNKS[config.network.backbone].layout
+    layers = [*conv_norm(3, Layer(layout.width, 7, 2)), nn.ReLU(inplace=True), nn.MaxPool2d(3, 2, 1)]
     channels = layout.width
     for plan in block_plans(layout):
         layers.append(TorchBlock(channels, plan))
         channels = plan.layers[-1].outputs
-    layers += [nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(channels, config.feature_width)]
+    layers += [
+        nn.AdaptiveAvgPool2d(1),
+        nn.Flatten(),
+        nn.Linear(channels, config.network.feature_width),
+    ]
     network = nn.Sequential(*layers).to(device, memory_format=memory_format)
     optimizer = torch.optim.AdamW(network.parameters(), fused=True)
-    shape = (config.batch_size * config.augmentations, 3, config.image_size, config.image_size)
+    shape = (images_of(config), 3, *[config.network.image_size] * 2)
     images = torch.randn(shape, device=device).to(memory_format=memory_format)
 
     def take() -> float:
@@ -88,7 +97,7 @@ def main() -> None:
         config = make_config("paper", batch_size=512, chunk_size=None)  # one of eight GPUs' share
     else:
         config = make_config(image_size=128, batch_size=32, weights="random")
-    images, device = config.batch_size * config.augmentations, "cuda" if on_gpu else "cpu"
+    images, device = images_of(config), "cuda" if on_gpu else "cpu"
     rivals = {
         "ours": our_step(config),
         "PyTorch, channels last": torch_step(config, device, torch.channels_last),
@@ -102,7 +111,7 @@ def main() -> None:
     if on_gpu:
         print(f"The loss takes {seconds.pop('the loss alone') / seconds['ours']:.1%} of the step")
     best = min(time for name, time in seconds.items() if name.startswith("PyTorch"))
-    print(f"{config.backbone}, JAX {jax.__version__}, PyTorch {torch.__version__}\n")
+    print(f"{config.network.backbone}, JAX {jax.__version__}, PyTorch {torch.__version__}\n")
     print("| Step | Images/s | Against PyTorch's best |\n|---|---|---|")
     for name, time in seconds.items():
         print(f"| {name} | {images / time:.0f} | {best / time:.2f} |")

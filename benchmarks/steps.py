@@ -5,27 +5,24 @@ from collections.abc import Callable
 import jax
 import numpy as np
 
-from ordcon_jax.training.config import Config
-from ordcon_jax.training.engine.steps import keep_freed_memory, make_step, replicate
-from ordcon_jax.training.examples import TrainingData
-from ordcon_jax.training.tasks.ordered import AgeTask
+from ordcon_jax import Config
+from ordcon_jax.cli.process import keep_freed_memory
+from ordcon_jax.training.engine.steps import make_step, replicate
+from ordcon_jax.training.examples import Examples
+from ordcon_jax.training.presets import Situation, resolve
+from ordcon_jax.training.tasks import OrderedTask
 
 
 def our_step(config: Config) -> Callable[[], float]:
     """Each call takes a step: reading, augmentation, the loss and the optimiser included."""
     keep_freed_memory()
-    rng, rows = np.random.default_rng(0), np.arange(config.batch_size)
+    rng, rows = np.random.default_rng(0), np.arange(config.pretraining.batch_size)
     images = rng.integers(256, size=(len(rows), 128, 128, 3), dtype=np.uint8)
-    task = AgeTask(
-        config, TrainingData(images, np.float32(rows % 101), rows.astype(str), rows, rows)
-    )
-    stage, variables = task.stages()[0], task.initialise()
-    step, batch = make_step(stage.loss, stage.optimizer), stage.batch(0)
-    state = replicate(
-        jax.device_get(
-            {"variables": variables, "optimizer": stage.optimizer.init(variables["params"])}
-        )
-    )
+    examples = Examples(images, rows % 101.0, rows.astype(str), rows, rows)
+    task = OrderedTask(resolve(config, Situation()), examples)
+    stage = task.stages()[0]
+    step, batch = make_step.__wrapped__(stage.program), stage.batch(0)  # never a shared one
+    state = replicate(jax.device_get(stage.program.first_state(task.initialise())))
 
     def take() -> float:
         nonlocal state

@@ -3,7 +3,6 @@
 python benchmarks/thresholds.py FGNET.zip UTKFace.tar.gz
 """
 
-import dataclasses
 import sys
 import tempfile
 from pathlib import Path
@@ -64,14 +63,12 @@ def few_people(faces: Faces, scratch: Path) -> None:
     descriptors, rates = stored_descriptors(faces), []
     for draw in range(DRAWS):
         people = np.random.default_rng(draw).permutation(np.unique(faces.people))[:FEW_PEOPLE]
-        own, source = np.isin(faces.people, people), scratch / f"{draw}.npz"
+        own, source = np.isin(faces.people, people), scratch / f"few-{draw}.npz"
         np.savez(
             source, embeddings=descriptors[own], ages=faces.ages[own], people=faces.people[own]
         )
-        config = make_config(task="identity", backbone="embeddings")
-        train(
-            Data.open(source), dataclasses.replace(config, protocol="all"), source.with_suffix("")
-        )
+        config = make_config(task="identity", protocol="all")
+        train(Data.open(source), config, source.with_suffix(""))
         model = ordcon_jax.load(source.with_suffix(""))
         features = model.embed(descriptors[~own])
         first, second = np.triu_indices(len(features), 1)

@@ -27,7 +27,7 @@ jaxtyping.install_import_hook("ordcon_jax.losses.reference", "beartype.beartype"
 
 import buckets
 from age_datasets.drawing import write_drawn_set
-from ordcon_jax.training.tasks.ordered import AgeTask
+from ordcon_jax.training.tasks.ordered import OrderedTask
 from support import Cli, write_embeddings
 
 
@@ -84,7 +84,7 @@ def at_step(monkeypatch):
     """Do something to a batch, once, as the trainer reads it."""
 
     def arrange(stage, step, action):
-        original, pending = AgeTask.batch, [action]
+        original, pending = OrderedTask.batch, [action]
 
         def batch(self, *place):
             result = original(self, *place)
@@ -92,6 +92,6 @@ def at_step(monkeypatch):
                 pending.pop()(result)
             return result
 
-        monkeypatch.setattr(AgeTask, "batch", batch)
+        monkeypatch.setattr(OrderedTask, "batch", batch)
 
     return arrange

@@ -16,6 +16,7 @@ from age_datasets import InputError
 from age_datasets.photos.descriptors import stored_descriptors
 from ifp import FaceMatcher, IFPClassifier
 from ordcon_jax.cli import main
+from ordcon_jax.inference.intake import Inputs
 from ordcon_jax.report.subjects import read_subjects
 from ordcon_jax.synthesis.ageing import Ager
 from ordcon_jax.training.engine.run import Run
@@ -89,7 +90,9 @@ def test_a_model(task, name, runs, embeddings, tmp_path):
 
     def read():
         model = ordcon_jax.load(run)
-        return model.apply(model.inputs_for(points[:3])), model.threshold and model.threshold.score
+        return model.embed(points[:3]), model.predict(
+            points[:3]
+        ) if model.task == "ordered" else model.threshold.score
 
     assert survives(run / name, read)
 
@@ -100,7 +103,7 @@ def test_a_model_without_a_checksum(name, stored, cli, tmp_path):
 
     def read():
         model = ordcon_jax.load(path)
-        model.apply(np.ones((1, model.architecture.input_size), np.float32))
+        model.encode(Inputs(np.ones((1, *model.intake.shape), np.float32), model.intake))
 
     assert survives(path / name.rpartition("/")[2], read, 40, exactly=False)
 

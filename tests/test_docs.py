@@ -14,7 +14,7 @@ ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 MODULES = [
     *(module.name for module in pkgutil.iter_modules(losses.__path__, f"{losses.__name__}.")),
-    *("ordcon_jax.training.presets", "ifp", "ifp.classifier"),
+    *("ordcon_jax.training.presets", "ordcon_jax.training.fit", "ifp", "ifp.classifier"),
 ]
 
 

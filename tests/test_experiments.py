@@ -1,33 +1,35 @@
 import json
-from typing import get_args
 
 import numpy as np
 import pytest
 
-from ordcon_jax.cli.experiment import ExperimentName
+from age_datasets.protocols import Protocol
+from ordcon_jax import AGE
+from ordcon_jax.evaluation.results import Result
+from ordcon_jax.evaluation.scoring import Context
 from ordcon_jax.experiments.bootstrap import mean_with_interval
-from ordcon_jax.experiments.catalogue import EXPERIMENTS, Experiment, candidates
+from ordcon_jax.experiments.catalogue import EXPERIMENTS, Experiment
 from ordcon_jax.experiments.comparison import compare
-from ordcon_jax.training.presets import make_config
+from ordcon_jax.experiments.runner import candidates
+from ordcon_jax.training.presets import Situation, make_config, resolve
 from support import contents, labelled, write_embeddings
 
 QUICK = ("--preset", "smoke", "--finetune-steps", 0)
 
 
-def test_every_experiment_is_a_command_and_has_sound_arms():
-    assert set(get_args(ExperimentName)) == set(EXPERIMENTS)
+def test_every_experiment_has_distinct_arms_with_distinct_candidates():
     for experiment in EXPERIMENTS.values():
         configs = [make_config(**experiment.shared, **arm) for arm in experiment.arms.values()]
         assert len(set(configs)) == len(configs)
-        assert all(len(candidates(config)) == 3 for config in configs)
+        assert all(len(candidates(resolve(config, Situation()))) == 3 for config in configs)
 
 
 def test_intervals_count_people_and_not_photos():
     values = np.random.default_rng(0).normal(size=200)
     figure = mean_with_interval(np.repeat(values, 10), np.repeat(np.arange(200), 10))
-    assert figure["mean"] == pytest.approx(values.mean())
+    assert figure.mean == pytest.approx(values.mean())
     width = 2 * 1.96 * values.std() / np.sqrt(200)
-    assert figure["high"] - figure["low"] == pytest.approx(width, rel=0.05)
+    assert figure.high - figure.low == pytest.approx(width, rel=0.05)
     assert mean_with_interval(np.array([1, 2, np.nan]), np.array([0, 0, 1])) is None
 
 
@@ -41,7 +43,10 @@ def test_differences_are_paired_by_image_whatever_the_order():
         rest = dict.fromkeys(("low", "high", "baseline"), age)
         return rest | {"rows": rows, "age": age, "truth": truth, "div": np.zeros(0)}
 
-    first, second = compare({"a": [scores(0)] * 2, "b": [scores(0.1), scores(0.3)]}, faces)["arms"]
+    like = Result("ordered", AGE, Context.of(None, faces, Protocol(faces)[0]), None)
+    first, second = compare({"a": [scores(0)] * 2, "b": [scores(0.1), scores(0.3)]}, faces, like)[
+        "arms"
+    ]
     assert first["mae"]["high"] - first["mae"]["low"] > 2
     assert first["mae"]["less_first"] is None
     assert second["mae"]["less_first"] == pytest.approx({"mean": 0.2, "low": 0.2, "high": 0.2})

@@ -90,7 +90,7 @@ def test_a_remote_store_is_mirrored_on_a_host_that_never_prepared_it(
     location = prepare(drawn, DataOptions())
     assert location.startswith(s3.url)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "another host"))
-    assert (open_prepared(location).images == local.images).all()
+    assert (open_prepared(location, DataOptions()).images == local.images).all()
 
 
 def test_unshared_storage_is_refused_at_the_start(embeddings, tmp_path):

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 
 import jax
@@ -8,24 +9,27 @@ from PIL import Image
 import age_datasets
 import ordcon_jax
 from age_datasets.drawing import write_drawn_set
+from age_datasets.metrics.recognition import error_rates, unit_rows
 from age_datasets.protocols import Protocol
+from ordcon_jax.evaluation.identity_measures import view_alignment
 from ordcon_jax.synthesis.views import folder_views, real_views
-from ordcon_jax.training.examples import TrainingData
-from ordcon_jax.training.presets import make_config
+from ordcon_jax.training.examples import Examples
+from ordcon_jax.training.presets import Situation, make_config, resolve
 from ordcon_jax.training.tasks.identity import IdentityTask
 from support import assert_trees_close, save_face, weights, write_embeddings
 
 IDENTITY = ("--task", "identity", "--preset", "smoke")
 
 
+def recipe_for(faces, inputs, **settings):
+    return resolve(make_config("smoke", task="identity", **settings), Situation(inputs, len(faces)))
+
+
 def task_on(faces, views=None, **settings):
-    config = make_config("smoke", task="identity", backbone="embeddings", **settings)
-    split = Protocol(faces)[0]
-    aged = views and views(faces, split.train, config)
-    data = TrainingData(
-        faces.embeddings, faces.ages, faces.people, split.train, split.validation, aged
-    )
-    return IdentityTask(config, data)
+    recipe, split = recipe_for(faces, "embeddings", **settings), Protocol(faces)[0]
+    aged = views and views(faces, split.train, recipe)
+    columns = faces.embeddings, faces.labels, faces.people
+    return IdentityTask(recipe, Examples(*columns, split.train, split.validation, aged))
 
 
 def test_reversal_flips_the_trunks_age_gradient_and_leaves_the_heads(embeddings):
@@ -34,7 +38,7 @@ def test_reversal_flips_the_trunks_age_gradient_and_leaves_the_heads(embeddings)
 
     def gradient(batch, step):
         def age_loss(params):
-            return task.loss("pretrain", variables | {"params": params}, batch, step)[0]["age_loss"]
+            return task.loss("pretrain")(variables | {"params": params}, batch, step)[0]["age_loss"]
 
         return jax.lax.pmean(jax.grad(age_loss)(variables["params"]), "devices")
 
@@ -46,7 +50,7 @@ def test_reversal_flips_the_trunks_age_gradient_and_leaves_the_heads(embeddings)
     assert_trees_close(
         after["encoder"].pop("trunk"), jax.tree.map(lambda g: -strength * g, trunk), atol=1e-6
     )
-    assert before["encoder"]["age"]["kernel"].any()
+    assert before["encoder"]["ordered"]["kernel"].any()
     assert before["proxies"].any()
     assert_trees_close(after, before, atol=1e-7)
 
@@ -127,7 +131,7 @@ def test_a_folder_of_views_serves_only_training_people(drawn, tmp_path):
     split = Protocol(faces)[0]
     for row in (split.train[5], split.test[0]):
         save_face(tmp_path / faces.files[row].replace(".JPG", "_age40.jpg"))
-    config = make_config(task="identity", views="folder", views_from=str(tmp_path))
+    config = recipe_for(faces, "images", views="folder", views_from=str(tmp_path))
     views = folder_views(age_datasets.load(tmp_path, dataset="photos"), faces, split.train, config)
     assert np.argwhere(views.rows >= 0).tolist() == [[5, 6]]
 
@@ -145,9 +149,23 @@ def test_the_generator_changes_age_and_keeps_the_person(cli, tmp_path):
     command = ("train", *split, *IDENTITY, "--views", "generator", "--views-from", generator)
     command += ("--pretrain-steps", 2, "--finetune-steps", 1, "--batch-size", 8)
     assert "has seen people" in cli.error(*command, "--fold", 1, "--out", tmp_path / "leaky")
-    assert 0 < cli.json(*command, "--out", tmp_path / "run")["align"] < 2
+    cli.json(*command, "--out", tmp_path / "run")
     assert "identity" in weights(tmp_path / "run")["params"]
     assert len(list(age_datasets.load(source).folder.glob("views_*.npy"))) == 1
+
+
+def test_align_is_the_distance_between_two_augmented_views(stored, drawn):
+    model = ordcon_jax.load(stored / "format-1" / "age-run")
+    params = model.variables["params"] | {"identity": model.variables["params"]["ordered"]}
+    model = dataclasses.replace(
+        model,
+        architecture=dataclasses.replace(model.architecture, identity_width=128),
+        variables=model.variables | {"params": params},
+    )
+    crops, rows = model.read_set(age_datasets.load(drawn)), np.arange(32)
+    features = unit_rows(model.encode(crops, rows)["identity"])
+    between_faces = np.square(features - np.roll(features, 7, 0)).sum(-1).mean()
+    assert 1e-3 < view_alignment(model, crops, rows) < between_faces / 3
 
 
 def test_verify_identify_and_pairs_with_dlib(cli, tmp_path):
@@ -202,7 +220,11 @@ def test_verify_identify_and_pairs_with_dlib(cli, tmp_path):
     (tmp_path / "pairs.txt").write_text("\n".join(pairs))
     scored = cli.json("eval", run, "--pairs", tmp_path / "pairs.txt")
     assert (scored["pairs"], scored["missing_pairs"]) == (20, 0)
-    assert scored["eer"] < 0.5
+    faces = age_datasets.load(source)
+    features = ordcon_jax.load(run).embed(faces.images, aligned=True)
+    same, other = ((features[::3] * np.roll(features, -step, 0)[::3]).sum(-1) for step in (1, -1))
+    assert scored["eer"] == pytest.approx(error_rates(same, other).eer)
+    assert scored["tar_at_far"]["0.1"] == np.mean(same > np.sort(other)[-2])
     assert (
         json.loads((run / "model" / "model.json").read_text())["threshold"]["false_accept_rate"]
         == 0.01

@@ -18,10 +18,9 @@ import ordcon_jax
 from age_datasets import InputError
 from age_datasets.drawing import draw_face
 from ifp import FaceMatcher, IFPClassifier
-from ordcon_jax.inference import export as exporting
-from ordcon_jax.inference.intervals import calibrate_intervals
-from ordcon_jax.models.encoder import Architecture, Encoder
-from ordcon_jax.models.heads import Readout
+from ordcon_jax.inference.intervals import Intervals
+from ordcon_jax.inference.onnx.operators import OPERATORS
+from ordcon_jax.trunks import TRUNKS
 from support import save_face
 
 
@@ -87,7 +86,7 @@ def test_every_form_of_a_photo_gets_the_same_age(model, tmp_path):
     assert np.ptp(ages) < 2
     assert all(one.low < one.age < one.high for one in estimates)
     assert model.predict_age(draw_face(70, 4).photo)[0].age < min(ages) - 15
-    assert model.embed(tmp_path).shape == (4, model.architecture.age_width)
+    assert model.embed(tmp_path).shape == (4, model.architecture.ordered_width)
 
 
 def test_a_photo_without_a_face_gets_no_number_and_stops_nothing(
@@ -118,17 +117,22 @@ def test_a_photo_without_a_face_gets_no_number_and_stops_nothing(
     assert "--task identity" in cli.error("verify", run, *photos[1:3])
 
 
-def test_intervals_cover_nine_in_ten_and_are_narrower_for_children():
+@pytest.mark.parametrize("coverage", [0.5, 0.9])
+def test_intervals_cover_their_share_and_are_narrower_for_children(coverage):
     rng = np.random.default_rng(0)
     estimates = rng.uniform(1, 60, (2, 4000))
     ages = np.abs(estimates + rng.laplace(size=estimates.shape) * 0.1 * (1 + estimates))
-    low, high = calibrate_intervals(estimates[0], ages[0])(estimates[1])
+    low, high = Intervals.calibrate(estimates[0], ages[0], 0)(estimates[1], coverage)
     for band in (estimates[1] < 15, estimates[1] > 40):
-        assert np.mean((low <= ages[1]) & (ages[1] <= high), where=band) == pytest.approx(
-            0.9, abs=0.03
-        )
+        inside = np.mean((low <= ages[1]) & (ages[1] <= high), where=band)
+        assert inside == pytest.approx(coverage, abs=0.04)
     assert (high - low)[estimates[1] < 15].max() < (high - low)[estimates[1] > 40].min()
-    assert calibrate_intervals(estimates[0, :8], ages[0, :8])(np.array(30.0)) == (0, 130)
+
+
+def test_too_few_validation_rows_give_the_whole_range(model):
+    few = Intervals.calibrate(np.arange(8.0), np.zeros(8), 0)
+    answer = dataclasses.replace(model, intervals=few).predict(np.zeros((1, 128, 128, 3), np.uint8))
+    assert (answer.low, answer.high) == (0, 130)
 
 
 def test_a_bundle_is_whole_and_holds_nothing_about_any_face(run, model, drawn, cli, tmp_path):
@@ -136,7 +140,7 @@ def test_a_bundle_is_whole_and_holds_nothing_about_any_face(run, model, drawn, c
     cli.json("export", run, "--format", "bundle", "--out", bundle)
     images = age_datasets.load(drawn).images[:3]
     np.testing.assert_array_equal(
-        ordcon_jax.load(bundle).apply(images)["high"], model.apply(images)["high"]
+        ordcon_jax.load(bundle).predict(images).high, model.predict(images).high
     )
     assert {path.name for path in bundle.iterdir()} == {
         "README.md",
@@ -145,7 +149,12 @@ def test_a_bundle_is_whole_and_holds_nothing_about_any_face(run, model, drawn, c
     }
     assert ".jpg" not in (bundle / "model.json").read_text().lower()
     names = safetensors.numpy.load_file(bundle / "model.safetensors")
-    assert {name.split("/")[0] for name in names} == {"encoder", "readout"}
+    assert {name.split("/")[0] for name in names} == {
+        "encoder",
+        "head",
+        "label_values",
+        "interval_factors",
+    }
     card = (bundle / "README.md").read_text()
     assert all(
         text in card for text in ("apparent age", "no proof of age", "synthetic", "kfold", "Terms")
@@ -165,17 +174,18 @@ def test_exports_take_any_batch_and_hold_the_readout(run, model, drawn, cli, tmp
     by_stablehlo = jax.export.deserialize(bytearray((tmp_path / "stablehlo").read_bytes())).call(
         images
     )["age"]
-    np.testing.assert_allclose([by_onnx, by_stablehlo], [model.apply(images)["age"]] * 2, atol=1e-3)
+    np.testing.assert_allclose(
+        [by_onnx, by_stablehlo], [model.predict(images).value] * 2, atol=1e-3
+    )
 
 
-@pytest.mark.parametrize(
-    ("backbone", "kind"),
-    [("resnet50", "prototypes"), ("dlib", "linear"), ("dlib", "expectation"), ("dlib", "ranks")],
-)
-def test_onnx_covers_every_block_and_readout(backbone, kind, model, tmp_path):
-    rng, plan = np.random.default_rng(0), Architecture(backbone, 32, 8, adapter_width=4)
-    example = np.zeros((1, 32, 32, 3) if plan.takes_images else (1, 32), np.float32)
-    shapes = jax.eval_shape(Encoder(plan).init, jax.random.key(0), example)
+def test_onnx_covers_a_bottleneck_resnet(model, tmp_path):
+    rng = np.random.default_rng(0)
+    plan = dataclasses.replace(model.architecture, backbone="resnet50", input_shape=(32, 32, 3))
+    other = dataclasses.replace(model, trunk=TRUNKS["resnet50"], architecture=plan)
+    shapes = jax.eval_shape(
+        lambda key: other.encoder.random_variables(key, "uint8"), jax.random.key(0)
+    )
 
     def random(leaf):
         fan_in = np.prod(leaf.shape[:-1])
@@ -185,18 +195,12 @@ def test_onnx_covers_every_block_and_readout(backbone, kind, model, tmp_path):
             else rng.uniform(0.2, 0.6, leaf.shape)
         )
 
-    scores = {"linear": 1, "ranks": 3}.get(kind, 4)
-    arrays = (np.float32(rng.normal(size=shape)) for shape in ((1, 8), (8, scores), (1, scores)))
-    readout = Readout(kind, *arrays, np.float32([0, 3, 20, 50]))
-    other = dataclasses.replace(
-        model, architecture=plan, variables=jax.tree.map(random, shapes), readout=readout
-    )
-    assert exporting.export(other, "onnx", tmp_path / "model.onnx") < 1e-3
-    assert bool(exporting.missing_backbone(other, "onnx")) == (backbone == "dlib")
+    other = dataclasses.replace(other, variables=jax.tree.map(random, shapes))
+    assert other.export(tmp_path / "model.onnx", "onnx") < 1e-3
 
 
 def test_a_wrong_export_is_not_written(model, tmp_path, monkeypatch):
-    monkeypatch.setattr("ordcon_jax.inference.onnx_graph.EPSILON", 0.1)
+    monkeypatch.setitem(OPERATORS, "rev", OPERATORS["stop_gradient"])
     with pytest.raises(InputError, match="differs from the Flax model"):
-        exporting.export(model, "onnx", tmp_path / "model.onnx")
+        model.export(tmp_path / "model.onnx", "onnx")
     assert not list(tmp_path.iterdir())

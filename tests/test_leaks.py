@@ -66,7 +66,7 @@ def test_a_column_that_could_name_people_must_be_explained(table, embeddings, cl
     assert len(set(load(source, person_column="Sitter").people)) == 10
     assert not any(load(source, person_column="none").people)
     keyed = edit_npz(embeddings, tmp_path / "own.npz", people=None, y=np.arange(240) // 8)
-    with pytest.raises(InputError, match="--person-column y"):
+    with pytest.raises(InputError, match='person_column="y"'):
         load(keyed)
     assert len(set(load(keyed, person_column="y").people)) == 30
 
@@ -74,7 +74,7 @@ def test_a_column_that_could_name_people_must_be_explained(table, embeddings, cl
 def test_a_tables_folders_could_name_people(tmp_path):
     files = [save_noise(tmp_path / name / f"{n}.png") for name in ("al", "bo", "cy") for n in "12"]
     source = write_table(tmp_path / "own.csv", "file,age", [(file, 5) for file in files])
-    with pytest.raises(InputError, match="--person-column folder"):
+    with pytest.raises(InputError, match='person_column="folder"'):
         load(source)
     assert load(source, person_column="folder").people[::2].tolist() == ["al", "bo", "cy"]
 

@@ -20,7 +20,7 @@ from age_datasets.matching.matches import open_gallery
 from age_datasets.protocols import Protocol
 from age_datasets.sources.layouts import list_source
 from ordcon_jax.synthesis.views import folder_views
-from ordcon_jax.training.presets import make_config
+from ordcon_jax.training.presets import Situation, make_config, resolve
 from support import UNALIGNED, edit_npz, labelled, save_noise, write_table
 
 
@@ -168,7 +168,9 @@ def test_a_views_age_is_the_last_in_its_name(tmp_path):
     faces = labelled("ab", [28, 40], files=["x_age28.png", "y_age40.png"])
     save_noise(tmp_path / "x_age28_age40.png")
     config = make_config(task="identity", views="folder", views_from=str(tmp_path))
-    views = folder_views(load(tmp_path, dataset="photos"), faces, np.arange(2), config)
+    views = folder_views(
+        load(tmp_path, dataset="photos"), faces, np.arange(2), resolve(config, Situation())
+    )
     assert views.rows.tolist() == [[-1, 0], [-1, -1]]
 
 
@@ -204,8 +206,8 @@ def test_a_change_to_alignment_prepares_the_data_again(tmp_path, cli):
     save_noise(tmp_path / "set" / "1.png")
     cli.json("data", tmp_path / "set", *UNALIGNED)
     package = shutil.copytree(Path(age_datasets.__file__).parent, tmp_path / "age_datasets")
-    code = (package / "cropping.py").read_text()
-    (package / "cropping.py").write_text(code.replace("LANCZOS", "NEAREST"))
+    code = (package / "photos/cropping.py").read_text()
+    (package / "photos/cropping.py").write_text(code.replace("LANCZOS", "NEAREST"))
     program = "import age_datasets as a; print(a.load('set', landmarks='none').images.sum())"
     total = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path)
     assert int(total) != load(tmp_path / "set").images.sum()

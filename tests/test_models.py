@@ -1,19 +1,20 @@
 import json
+import os
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from ordcon_jax.models.pretrained import imagenet_variables
 
 from age_datasets import InputError
-from ordcon_jax.models import convolution, pooling
 from ordcon_jax.training.augmentation import augment
-from ordcon_jax.training.config import Config
+from ordcon_jax.training.config import Augmentation
+from ordcon_jax.trunks import TRUNKS
+from ordcon_jax.trunks.layers import convolution, pooling
 from ordcon_jax.trunks.layers.normalisation import BatchNorm
-from ordcon_jax.trunks.pixels import resampling_matrix
-from ordcon_jax.trunks.resnet import LAYOUTS, ResNet
+from ordcon_jax.trunks.pixels import IMAGENET_MEAN, IMAGENET_STD, resampling_matrix
+from ordcon_jax.trunks.resnet import ResNet
 from support import assert_trees_close
 
 RNG = np.random.default_rng(0)
@@ -96,12 +97,16 @@ def test_batch_norm_on_unevenly_padded_devices_equals_flaxs_on_the_real_rows():
 @pytest.mark.parametrize("backbone", ["resnet18", "resnet50"])
 def test_imported_weights_reproduce_timms_outputs(backbone, stored):
     """The expected numbers come from timm itself, by benchmarks/timm_outputs.py."""
+    trunk = TRUNKS[backbone]
     try:
-        variables = imagenet_variables(backbone)
+        variables = trunk.start({}, "imagenet", None)
     except InputError as error:
+        if os.environ.get("CI"):
+            raise
         pytest.skip(str(error))
-    image = np.float32(np.sin(np.arange(64 * 64 * 3) ** 1.1)).reshape(1, 64, 64, 3)
-    features = np.asarray(jax.jit(ResNet(LAYOUTS[backbone]).apply)(variables, image))
+    standard = np.float32(np.sin(np.arange(64 * 64 * 3) ** 1.1)).reshape(1, 64, 64, 3)
+    image = standard * IMAGENET_STD + IMAGENET_MEAN
+    features = np.asarray(jax.jit(ResNet(trunk.layout).apply)(variables, image))
     expected = json.loads((stored / "timm_outputs.json").read_text())[backbone]
     assert np.ptp(expected) > 0.1
     np.testing.assert_allclose(features.reshape(32, -1).sum(-1), expected, rtol=1e-4, atol=1e-4)
@@ -121,8 +126,8 @@ def test_augmentation_varies_and_without_jitter_only_flips():
     )
 
     def views(**settings):
-        config = Config(image_size=16, **settings)
-        return np.asarray(jax.jit(jax.vmap(lambda key: augment(key, crop, config)))(keys))
+        config = Augmentation(**settings)
+        return np.asarray(jax.jit(jax.vmap(lambda key: augment(key, crop, (16, 16), config)))(keys))
 
     varied = views()
     assert len(np.unique(varied.mean((1, 2, 3)))) == 12

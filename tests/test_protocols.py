@@ -3,6 +3,7 @@ import pytest
 
 from age_datasets import DataOptions, InputError
 from age_datasets.protocols import Protocol, Split
+from age_datasets.protocols.split import Overlap
 from age_datasets.sources.layouts import list_source
 from support import labelled
 
@@ -56,7 +57,7 @@ def test_loio_keeps_the_person_in_training_and_says_so():
         split = protocol[fold]
         assert {fold + 1, fold + 2} <= set(split.train)
         assert fold not in split.gallery
-        assert split.overlap(faces) == {"person": 1, "image": 0}
+        assert split.overlap(faces) == Overlap(person=1, image=0)
 
 
 def test_morph_age_settings():
@@ -72,7 +73,7 @@ def test_morph_age_settings():
         for race in ("Black", "White")
     ]
     assert cells == [3 * cells[2], 3 * cells[2], cells[2], cells[2]]
-    assert first.overlap(faces)["person"] > 0
+    assert first.overlap(faces).person > 0
 
     tested = np.concatenate([split.test for split in Protocol(faces, "morph-iii")])
     assert sorted(tested) == np.flatnonzero(faces.ethnicities == "White").tolist()
@@ -111,7 +112,7 @@ def test_agedbs_published_split_overlaps_in_people(real_data):
     faces = labelled([entry.person for entry in entries], files=[entry.file for entry in entries])
     (split,) = Protocol(faces, "agedb", lists=[str(real_data / "agedb.csv")])
     assert list(map(len, (split.train, split.validation, split.test))) == [12_208, 2140, 2140]
-    assert split.overlap(faces)["person"] == 2140
+    assert split.overlap(faces).person == 2140
 
 
 @pytest.mark.parametrize(
@@ -120,7 +121,7 @@ def test_agedbs_published_split_overlaps_in_people(real_data):
         (PEOPLE, "kfold", 5, "0 to 4"),
         (PEOPLE[:9], "kfold", 0, "5 folds need 5"),
         (["", "a"], "lopo", 0, "no person"),
-        (PEOPLE, "agedb", 0, "--lists"),
+        (PEOPLE, "agedb", 0, "`lists`"),
         (PEOPLE, "morph-ii", 0, "MORPH's CSV"),
     ],
 )

@@ -54,11 +54,11 @@ def test_ties_score_as_chance():
 
 def test_verification_of_two_gaussians():
     impostor, genuine = RNG.normal(size=50_000), RNG.normal(2, size=50_000)
-    figures = recognition.verification(genuine, impostor)
+    figures = vars(recognition.error_rates(genuine, impostor))
     assert figures["eer"] == pytest.approx(0.1587, abs=0.005)
     assert figures["tar_at_far"]["0.01"] == pytest.approx(0.372, abs=0.02)
     assert np.mean(impostor > accept_threshold(impostor, 0.01)) == 0.01
-    assert "0.001" not in recognition.verification(genuine, impostor[:500])["tar_at_far"]
+    assert "0.001" not in recognition.error_rates(genuine, impostor[:500]).tar_at_far
 
 
 def test_megaface_equals_brute_force():

@@ -65,7 +65,7 @@ def test_an_age_report_is_whole_faceless_and_right(table, cli, tmp_path):
     assert all(source.startswith(("data:", "#")) for source in page.sources)
     assert str(tmp_path) not in out.read_text()
     assert not page.pictures("jpeg")
-    assert {"<b>run", f"{result['mae']:.2f}", "Loss", "The 90% interval"} <= set(page.texts)
+    assert {"<b>run", f"{result['mae']:#.3g}", "Loss", "The 90% interval"} <= set(page.texts)
     assert "Proxies" in page.chart_texts()
     assert any(text.startswith(ODD) for text in page.chart_texts())
 
@@ -118,7 +118,7 @@ def test_mistakes_get_one_line_and_cost_nothing(stored, cli, tmp_path):
     assert "is not a report" in cli.error("report", run, "--out", notes)
     assert "is not a report" in cli.error("report", run, "--out", tmp_path)
     out = ("--out", tmp_path / "page.html")
-    assert "one run or more" in cli.error("report", *out)
+    assert "required: runs" in cli.error("report", *out)
     assert "does not exist" in cli.error("report", tmp_path / "missing", *out)
     assert "holds no run" in cli.error("report", stored / "format-1/identity-bundle", *out)
     assert "holds no result" in cli.error("report", run / "run.json", *out)

@@ -64,7 +64,11 @@ def stated_flags(
         if field.default not in (dataclasses.MISSING, None, ()) and name not in undecided:
             text += f" Default: {field.default}."
         options: Json = {"help": text.replace("%", "%%")}
-        options |= {"nargs": "*"} if get_origin(field.type) is tuple else {}
+        options |= (
+            {"nargs": "+" if "positional" in field.metadata else "*"}
+            if get_origin(field.type) is tuple
+            else {}
+        )
         if "positional" in field.metadata:
             groups[owner].add_argument(name, **options)
             usage.append(name.upper() + "..." * ("nargs" in options))
@@ -95,7 +99,8 @@ def _documentation(owner: type, name: str) -> tuple[str, str]:
 
     parsed = [docstring_parser.parse_from_object(base) for base in owner.__mro__[:-1]]
     texts = {one.arg_name: one.description or "" for doc in parsed for one in doc.params}
-    return (parsed[0].short_description or "").rstrip("."), " ".join(texts.get(name, "").split())
+    title = (parsed[0].short_description or "").partition(".")[0]
+    return title, " ".join(texts.get(name, "").split())
 
 
 def _literals(kind: Any) -> list[str]:

@@ -22,7 +22,7 @@ from ordcon_jax.evaluation.splits import protocol_name, read_split
 from ordcon_jax.inference.bundle import read_bundle
 from ordcon_jax.inference.model import Model
 from ordcon_jax.labels import AGE
-from ordcon_jax.training.config import Splitting
+from ordcon_jax.training.config import Config
 from ordcon_jax.training.engine.run import Run
 
 _DISTRACTORS_AT_A_TIME = 2**14
@@ -73,7 +73,7 @@ def evaluate(
         return _score_pairs(model, faces, pairs)
     result, scores = score_split(model, faces, split if own else unseen_part(faces, model))
     if own:
-        splitting = run.settings(Splitting)
+        splitting = run.settings(Config).splitting
         result = result.under(protocol_name(splitting), splitting.fold)
     if not distractors:
         return result

@@ -53,8 +53,11 @@ class Intervals:
         if not 0 < coverage < 1:
             raise InputError(f"`coverage` must be above 0 and below 1, such as 0.9, not {coverage}")
         if self.only is None:
-            rank = max(math.ceil(round(coverage * (len(self.factors) + 1), 9)), 1)
-            return float(self.factors[rank - 1]) if rank <= len(self.factors) else math.inf
+            count = len(self.factors)
+            rank = math.ceil(round(coverage * (count + 1), 9))
+            # These rows also chose the model, which flatters it: go half a standard error further.
+            cautious = min(rank + round(math.sqrt(count * coverage * (1 - coverage)) / 2), count)
+            return float(self.factors[cautious - 1]) if rank <= count else math.inf
         if not math.isclose(coverage, self.only):
             raise InputError(
                 f"this model was stored with `coverage={self.only}` alone: use that, or train again"

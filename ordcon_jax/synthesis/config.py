@@ -13,7 +13,7 @@ from ordcon_jax.training.config import Config, Operations, Side, Splitting
 class Ageing:
     """The generator and its training."""
 
-    age_group_years: Positive = 6
+    age_group_years: Positive = 6.0
     """The span of an age group."""
     steps: Count = 1500
     """The length of training."""

@@ -89,7 +89,7 @@ class Loss:
     """In ordcon-distribution: the weight of OrdCon beside the label distribution."""
     smoothing: Positive = 0.015
     """The width of the label distribution's target, as a share of the number of groups."""
-    age_group_years: Positive = 1
+    age_group_years: Positive = 1.0
     """The span of ages that share a proxy."""
     label_groups: Annotated[int, Gt(1), Le(2**12)] = 48
     """The most proxies for a label other than age."""
@@ -105,7 +105,7 @@ class Pretraining:
     """Augmented views of each row in a batch."""
     pretrain_steps: Natural | None = None
     """The stage's length. Give this or the epochs."""
-    pretrain_epochs: _Epochs | None = 25
+    pretrain_epochs: _Epochs | None = 25.0
     """The stage's length, in passes over the training rows."""
     pretrain_step_limit: Count | None = 1500
     """Keeps the preset short on a large set. Giving the steps or the epochs lifts it."""
@@ -205,7 +205,7 @@ class Augmentation:
 class Operations:
     """These leave the model as it is, so they may change when a run is resumed."""
 
-    checkpoint_seconds: Annotated[FiniteFloat, Ge(0)] = 120
+    checkpoint_seconds: Annotated[FiniteFloat, Ge(0)] = 120.0
     """Time between checkpoints."""
     log_every: Count = 10
     """Steps between reads of the loss, which wait for the devices."""

@@ -44,14 +44,15 @@ class Mlp(nn.Module):
         return x
 
 
-def table_length(rows: int) -> Json:
+def table_recipe(rows: int) -> Json:
     """More steps than a table of this size needs: validation ends training, and picks the model."""
     return {
         "batch_size": 128 if rows < 20_000 else 256,
-        "pretrain_steps": 300 if rows < 300 else 1500 if rows < 20_000 else 8000,
+        "pretrain_steps": 500 if rows < 1000 else 1500 if rows < 20_000 else 8000,
         "validations": 30,
         "patience": 10,
         "averaging": 0.98,
+        "smoothing": 0.03 if rows < 1000 else 0.015,
     }
 
 
@@ -71,7 +72,7 @@ class MlpTrunk(Trunk):
             "weight_decay": 0.5,
         }
         objective = {"objective": "ordcon-distribution"} if asked.task == "ordered" else {}
-        return table_length(asked.rows) | tuned | objective
+        return table_recipe(asked.rows) | tuned | objective
 
     def depth(self, layer: str) -> int:
         return int(layer == "second")

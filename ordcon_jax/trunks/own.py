@@ -14,7 +14,7 @@ from age_datasets import InputError
 from age_datasets.results import Json
 from ordcon_jax.trunks import TRUNKS
 from ordcon_jax.trunks.base import Architecture, Asked, Sample, Training, Trunk, Variables
-from ordcon_jax.trunks.mlp import table_length
+from ordcon_jax.trunks.mlp import table_recipe
 
 # The usual names of the switch, each with its value in training.
 _SWITCHES = {
@@ -75,7 +75,7 @@ class FlaxTrunk(Trunk):
         return {"weights": "random", "image_size": None}
 
     def recipe(self, asked: Asked) -> Json:
-        return table_length(asked.rows) | self.defaults
+        return table_recipe(asked.rows) | self.defaults
 
     def start(self, random: Variables, weights: str, sample: Sample) -> Variables:
         if self.variables is None:

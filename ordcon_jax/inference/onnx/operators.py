@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from onnx import helper
+from onnx import TensorProto, helper
 
 from age_datasets import InputError
 
@@ -90,7 +90,7 @@ def _slice(graph: Any, step: Any, x: Value) -> str:
 
 def _dynamic_slice(graph: Any, step: Any, x: Value, *starts: Value) -> str:
     vector = graph("Concat", *(graph("Reshape", start, _ints([1])) for start in starts), axis=0)
-    first = graph("Cast", vector, to=helper.np_dtype_to_tensor_dtype(np.dtype(np.int64)))
+    first = graph("Cast", vector, to=TensorProto.INT64)
     return graph("Slice", x, first, graph("Add", first, graph.sizes(_shape(step))))
 
 
@@ -118,17 +118,33 @@ def _pad(graph: Any, step: Any, x: Value, filler: Value) -> str:
     return graph("Pad", x, _ints(before + after), filler)
 
 
-def _gather(graph: Any, step: Any, table: Value, places: Value) -> str:
-    """Whole slices along one axis, as `take` and an embedding read them."""
+def _gather(graph: Any, step: Any, x: Value, places: Value) -> Value:
+    """Axes that are picked by index, as an embedding's, or cut, as by `x[:, 1:]`."""
     numbers, shape = step.params["dimension_numbers"], step.invars[0].aval.shape
-    axis, sizes = numbers.start_index_map[0], tuple(step.params["slice_sizes"])
-    if numbers.collapsed_slice_dims != (axis,) or sizes != (*shape[:axis], 1, *shape[axis + 1 :]):
+    columns = {axis: column for column, axis in enumerate(numbers.start_index_map)}
+    picked = list(numbers.collapsed_slice_dims)
+    cut = columns.keys() - picked
+    is_varying = isinstance(places, str) or any(np.ptp(places[..., columns[at]]) for at in cut)
+    if numbers.operand_batching_dims or not columns.keys() >= {*picked} or (cut and is_varying):
         raise unsupported("this kind of indexing")
-    return graph("Gather", table, graph("Squeeze", places, _ints([-1])), axis=axis)
+    starts = [int(np.take(places, columns[at])) if at in cut else 0 for at in range(len(shape))]
+    ends = [
+        shape[at] if at in picked else starts[at] + size
+        for at, size in enumerate(step.params["slice_sizes"])
+    ]
+    if (starts, ends) != ([0] * len(shape), list(shape)):
+        x = graph("Slice", x, _ints(starts), graph.sizes(ends))
+    if not picked:
+        return _reshape(graph, step, x)
+    x = _transposed(graph, x, picked + [at for at in range(len(shape)) if at not in picked])
+    places = graph("Gather", places, _ints([columns[at] for at in picked]), axis=-1)
+    gathered = graph("GatherND", x, graph("Cast", places, to=TensorProto.INT64))
+    leading = [at for at in range(len(_shape(step))) if at not in numbers.offset_dims]
+    return _transposed(graph, gathered, np.argsort([*leading, *numbers.offset_dims]))
 
 
 def _all(graph: Any, step: Any, x: Value) -> str:
-    numbers = graph("Cast", x, to=helper.np_dtype_to_tensor_dtype(np.dtype(np.int32)))
+    numbers = graph("Cast", x, to=TensorProto.INT32)
     return _cast(graph, step, _reduce("ReduceMin", graph, step, numbers))
 
 

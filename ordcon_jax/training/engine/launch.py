@@ -7,7 +7,7 @@ from age_datasets import InputError
 
 @dataclasses.dataclass(frozen=True)
 class Cluster:
-    """How this process finds the others. By default it runs alone, and looks for nobody."""
+    """How this process finds other hosts. By default it runs alone, and looks for nobody."""
 
     distributed: bool = False
     """Join a TPU pod or a Slurm job, which JAX detects."""

@@ -68,7 +68,15 @@ def make_step(program: Program) -> Step:
             following["average"] = optax.incremental_update(params, state["average"], share)
         return following, metrics
 
-    return jax.pmap(step, AXIS, in_axes=(None, 0, None), out_axes=None, donate_argnums=0)
+    spread = functools.partial(jax.pmap, step, AXIS, in_axes=(None, 0, None), out_axes=None)
+    if jax.process_count() > 1:
+        return spread(donate_argnums=0)
+    # pmap never lets go of what it compiles, until a long search reaches Linux's limit on maps.
+    # Compiled by jit, the step is freed with this function, and is quicker to call.
+    whole, split = _sharding(), _sharding(AXIS)
+    return jax.jit(
+        spread(), in_shardings=(whole, split, whole), out_shardings=whole, donate_argnums=0
+    )
 
 
 def _agreed(leaf: jax.Array) -> jax.Array:
@@ -77,8 +85,12 @@ def _agreed(leaf: jax.Array) -> jax.Array:
 
 def replicate(state: State) -> State:
     """Place the state as a step returns it; otherwise the second step would compile again."""
+    return jax.device_put(state, _sharding())
+
+
+def _sharding(*axes: str) -> jax.sharding.NamedSharding:
     mesh = jax.sharding.Mesh(jax.local_devices(), (AXIS,))
-    return jax.device_put(state, jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec()))
+    return jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec(*axes))
 
 
 def embed_in_chunks(

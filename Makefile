@@ -4,13 +4,23 @@ BIN := $(VENV)/bin
 DATA ?= synthetic
 OUT ?= runs/$(basename $(notdir $(patsubst %/,%,$(DATA))))
 
-.PHONY: demo test lint benchmark
+# The supported Python that $(PYTHON) is not. It brings another JAX.
+OTHER_PYTHON ?= $(if $(findstring 3.11,$(shell $(PYTHON) --version)),3.12,3.11)
+
+.PHONY: demo test test-wheel lint lock benchmark
 
 demo: $(VENV)/installed
 	$(BIN)/ordcon train --data "$(DATA)" --out "$(OUT)"
 
 test: $(VENV)/installed
 	$(BIN)/pytest -n 2 --dist worksteal -q
+
+test-wheel: $(VENV)/installed
+	.ci/test-wheel $(BIN)/uv $(OTHER_PYTHON)
+
+lock: $(VENV)/installed
+	$(BIN)/uv pip compile -q pyproject.toml --extra dev --universal --python-version 3.11.4 \
+		--no-header --no-annotate -o requirements.lock
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .
@@ -24,8 +34,8 @@ benchmark: $(VENV)/installed
 	$(BIN)/python benchmarks/step_speed.py
 
 # uv, inside the environment, installs in seconds what takes pip minutes.
-$(VENV)/installed: pyproject.toml
+$(VENV)/installed: pyproject.toml requirements.lock
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install -q uv
-	$(BIN)/uv pip install -q --compile-bytecode --python $(BIN)/python -e ".[dev]"
+	$(BIN)/uv pip install -q --compile-bytecode --python $(BIN)/python -c requirements.lock -e ".[dev]"
 	touch $@

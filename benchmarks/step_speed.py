@@ -54,7 +54,11 @@ def torch_step(
     config: Config, device: str, memory_format: torch.memory_format
 ) -> Callable[[], float]:
     layout = TRUNKS[config.network.backbone].layout
-    layers = [*conv_norm(3, Layer(layout.width, 7, 2)), nn.ReLU(inplace=True), nn.MaxPool2d(3, 2, 1)]
+    layers = [
+        *conv_norm(3, Layer(layout.width, 7, 2)),
+        nn.ReLU(inplace=True),
+        nn.MaxPool2d(3, 2, 1),
+    ]
     channels = layout.width
     for plan in block_plans(layout):
         layers.append(TorchBlock(channels, plan))

@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from age_datasets.errors import require
 from age_datasets.results import Json
 from age_datasets.storage.formats import Format
-from ifp.distances import Metric
+from ifp.distances import Metric, working_type
 from ifp.ensemble import Ensemble, trainable
 from ifp.geometry import metric_of_integers, resolve, some_people
 from ifp.pairing import Galleries, Statistics, nearest_neighbour_scores, sample_keys
@@ -200,10 +200,12 @@ class IFPClassifier(ClassifierMixin, BaseEstimator):
     def _margins(self, table: np.ndarray) -> np.ndarray:
         if self.ensemble_ is None:
             return nearest_neighbour_scores(table)
-        margins = self.ensemble_.margins(table)
+        margins = self.ensemble_.margins(table, working_type(self.features_))
         if self._for_sole_photos:
             sole = self._galleries.sizes == 1
-            margins[:, sole] = self._for_sole_photos.margins(table[:, sole])
+            margins[:, sole] = self._for_sole_photos.margins(
+                table[:, sole], working_type(self.features_)
+            )
         return margins
 
 

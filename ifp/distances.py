@@ -15,6 +15,11 @@ _CACHED_WORDS = 2**15
 _NUMPY_BUFFER = 1024  # with its default, NumPy copies broadcast rows before it compares them
 
 
+def working_type(features: np.ndarray) -> type:
+    """float32 is faster, but its last digit depends on a probe's place in the batch."""
+    return np.float64 if features.dtype == np.float64 else np.float32
+
+
 class RegionDistances:
     """Distances to fixed faces, which are prepared once. Hamming is the share that differs."""
 
@@ -47,11 +52,11 @@ class RegionDistances:
         moving = self._prepare(probes)
         distances = -moving @ self._fixed.swapaxes(1, 2)
         if self.metric != "euclidean":
-            return np.add(distances, 1, out=distances)
+            return np.add(distances, 1, out=distances).astype(np.float32, copy=False)
         distances *= 2
         distances += np.square(moving).sum(-1)[:, :, None]
         distances += self._squares[:, None, :]
-        return np.sqrt(np.maximum(distances, 0, out=distances), out=distances)
+        return np.sqrt(np.maximum(distances, 0, out=distances), dtype=np.float32)
 
     def _split(self, features: np.ndarray) -> np.ndarray:
         return features.reshape(len(features), self.regions, -1).swapaxes(0, 1)
@@ -62,7 +67,7 @@ class RegionDistances:
         parts = self._split(features - self._origin)
         if self.metric == "spearman":
             parts = rankdata(parts, axis=-1) - (parts.shape[-1] + 1) / 2
-        parts = np.ascontiguousarray(parts, np.float32)
+        parts = np.ascontiguousarray(parts, working_type(self._features))
         return parts if self.metric == "euclidean" else unit_rows(parts)
 
     def _bitwise_hamming(self, probes: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable
+from typing import Any
 
 import joblib
 import numpy as np
@@ -82,11 +83,11 @@ class Ensemble:
         weights = sparse.csr_array((np.concatenate(coefficients), (svms, columns)))
         return cls(statistics, gamma, centre, scale, points[used], weights, np.array(intercepts))
 
-    def margins(self, table: np.ndarray) -> np.ndarray:
+    def margins(self, table: np.ndarray, dtype: Any = np.float32) -> np.ndarray:
         """Each pair's mean margin, which ranks individuals; -inf for an empty gallery."""
         present, points = self._points(table)
         margins = np.full(present.shape, -np.inf, np.float32)
-        margins[present] = self._mean_margins(points)
+        margins[present] = self._mean_margins(points, dtype)
         return margins
 
     def vote(self, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -106,9 +107,9 @@ class Ensemble:
         present = ~np.isnan(pairs[..., 0])
         return present, pairs[present]
 
-    def _mean_margins(self, points: np.ndarray) -> np.ndarray:
-        mean = self.weights.mean(0)[None, :].astype(np.float32)
-        sums = [np.zeros((0, 1)), *kernel_sums(points, self.vectors, mean, self.gamma)]
+    def _mean_margins(self, points: np.ndarray, dtype: Any) -> np.ndarray:
+        mean = self.weights.mean(0)[None, :].astype(dtype)
+        sums = [np.zeros((0, 1)), *kernel_sums(points, self.vectors, mean, self.gamma, dtype)]
         return np.concatenate(sums)[:, 0] + self.intercepts.mean()
 
     def to_arrays(self) -> dict[str, np.ndarray]:

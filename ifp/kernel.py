@@ -14,19 +14,24 @@ _MOST_LANDMARKS, _LANDMARK_CANDIDATES = 400, 4000
 _NEGLIGIBLE = 1e-11  # of a point's squared length in the kernel's space, which is 1
 
 
-def lifted(points: np.ndarray, gamma: float) -> tuple[np.ndarray, np.ndarray]:
+def lifted(
+    points: np.ndarray, gamma: float, dtype: Any = np.float32
+) -> tuple[np.ndarray, np.ndarray]:
     """Two forms of the points, whose dot products are `-gamma * squared distance`."""
     squares, ones = -gamma * np.square(points).sum(-1), np.ones(len(points))
     forms = ((2 * gamma * points, squares, ones), (points, ones, squares))
-    left, right = (np.column_stack(form).astype(np.float32) for form in forms)
+    left, right = (np.column_stack(form).astype(dtype) for form in forms)
     return left, right
 
 
 def kernel_sums(
-    points: np.ndarray, vectors: np.ndarray, weights: Any, gamma: float
+    points: np.ndarray, vectors: np.ndarray, weights: Any, gamma: float, dtype: Any = np.float32
 ) -> Iterator[np.ndarray]:
-    """`[points, sums]`, a few points at a time. `weights` is `[sums, vectors]`, maybe sparse."""
-    direct, sums = lifted(vectors, gamma)[0], weights.shape[0]
+    """`[points, sums]`, a few points at a time. `weights` is `[sums, vectors]`, maybe sparse.
+
+    The sums are float32, and `dtype` is that of the arithmetic.
+    """
+    direct, sums = lifted(vectors, gamma, dtype)[0], weights.shape[0]
     is_large = min(len(vectors), len(points)) >= _FEWEST_VECTORS_TO_REDUCE
     reduces = is_large and vectors.shape[1] <= _MOST_DIMENSIONS_TO_REDUCE
     basis = _Basis(points, gamma) if reduces else None
@@ -37,7 +42,7 @@ def kernel_sums(
             coordinates = basis(points[block])
             values[:] = coordinates @ reduced
             left = 1 - np.square(coordinates).sum(-1) > 100 * _NEGLIGIBLE
-        values[left] = _directly(lifted(points[block][left], gamma)[1], direct, weights)
+        values[left] = _directly(lifted(points[block][left], gamma, dtype)[1], direct, weights)
         yield values
 
 

@@ -79,6 +79,9 @@ def build(form: type[T], values: Mapping[str, Any]) -> T:
     """The form with these of its settings, converted from text where need be, and checked."""
     for name in values.keys() - flat_fields(form).keys():
         raise unknown_setting(name, list(flat_fields(form)))
+    for name, (_, field) in flat_fields(form).items():
+        if isinstance(values.get(name), bool) and field.type is not bool:  # pydantic would take 1
+            raise InputError(f"`{name}` must be a number or text, not {values[name]}")
     try:
         return _adapter(cast(Hashable, form)).validate_python(_nested(form, values))
     except pydantic.ValidationError as invalid:

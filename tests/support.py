@@ -150,3 +150,10 @@ def edit_npz(path, out=None, **changes):
 
 def split_of(run):
     return json.loads((run / "split.json").read_text())["rows"]
+
+
+def made_up_table(rows, seed=0):
+    """Synthetic: four columns, of which the label depends on two."""
+    rng = np.random.default_rng(seed)
+    columns = rng.normal(size=(rows, 4))
+    return columns, columns[:, 0] + np.tanh(2 * columns[:, 1]) + rng.normal(0, 0.2, rows)

@@ -35,6 +35,16 @@ def test_a_pages_examples_run_and_its_links_lead_somewhere(page, tmp_path, monke
             ]
 
 
+def test_the_released_manuals_examples_still_run(tmp_path, monkeypatch):
+    (tmp_path / "tests").symlink_to(ROOT / "tests")
+    monkeypatch.chdir(tmp_path)
+    today = "".join(page.read_text() for page in PAGES)
+    released = (ROOT / "tests/stored/released-examples.md").read_text()
+    for example in re.findall(r"```python\n(.*?)```", released, re.DOTALL):
+        if f"```python\n{example}```" not in today:  # the others have just been run
+            exec(example, {})
+
+
 def test_docstring_examples():
     results = [
         doctest.testmod(importlib.import_module(name), optionflags=doctest.ELLIPSIS)

@@ -59,9 +59,11 @@ def test_hosts_that_share_only_a_bucket(embeddings, s3, cli, tmp_path):
         embeddings,
         *OPTIONS,
         "--pretrain-steps",
-        60,
+        16,
+        "--finetune-steps",
+        0,
         "--checkpoint-seconds",
-        0.2,
+        1,
     )
     hosts = pod(lambda _: (*options, "--out", run), module="buckets")
     while hosts[0].poll() is None and not (run / "metrics.jsonl").exists():

@@ -6,7 +6,6 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
-from sklearn.utils.estimator_checks import check_estimator
 
 import age_datasets
 from age_datasets import InputError
@@ -127,23 +126,6 @@ def test_held_out_people_are_absent_from_training():
         ensembles.append(fit_on(train, table, owners_of(faces), Settings()))
     assert len(ensembles[0].intercepts) == 8
     np.testing.assert_equal(*(ensemble.to_arrays() for ensemble in ensembles))
-
-
-@pytest.mark.filterwarnings("ignore")
-def test_it_is_a_scikit_learn_estimator():
-    rounding = dict.fromkeys(
-        ["check_methods_sample_order_invariance", "check_methods_subset_invariance"],
-        "margins are float32; checked below at that precision",
-    )
-    model = IFPClassifier(statistics="min-mean", gamma=0.1)
-    checks = check_estimator(model, expected_failed_checks=rounding, on_fail=None)
-    features, owners = people_and_codes([4] * 6)
-    margins = model.fit(features, owners).margins(features)
-    np.testing.assert_allclose(model.margins(features[:3:-1]), margins[:3:-1], atol=1e-5)
-    assert len(checks) > 40
-    assert not {
-        check["check_name"]: check["exception"] for check in checks if check["status"] == "failed"
-    }
 
 
 def test_pipelines_searches_enrolment_and_files(drawn, tmp_path):

@@ -6,7 +6,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from beartype import beartype
 from jax.sharding import PartitionSpec as P
+from jaxtyping import jaxtyped
 
 from ordcon_jax import losses
 from support import assert_trees_close
@@ -15,20 +17,24 @@ CLASSES, WIDTH = 5, 6
 YEARS = np.array([1.0, 2.0, 7.0, 20.0, 21.0])
 
 
+@functools.cache
+def typed(module, name):
+    """The loss, checked against the shapes in its annotations on every call."""
+    return jaxtyped(typechecker=beartype)(getattr(module, name))
+
+
 def with_proxies(name, **fixed):
-    return lambda z, y, c, module=losses, **options: getattr(module, name)(
+    return lambda z, y, c, module=losses, **options: typed(module, name)(
         z, y, c, **fixed, **options
     )
 
 
 def without_proxies(name):
-    return lambda z, y, c, module=losses, **options: getattr(module, name)(z, y, **options)
+    return lambda z, y, c, module=losses, **options: typed(module, name)(z, y, **options)
 
 
 def on_logits(name, outputs=CLASSES, **fixed):
-    return lambda z, y, c, **options: getattr(losses, name)(
-        z @ c[:outputs].T, y, **fixed, **options
-    )
+    return lambda z, y, c, **options: typed(losses, name)(z @ c[:outputs].T, y, **fixed, **options)
 
 
 WITH_REFERENCE = {
@@ -43,17 +49,19 @@ WITH_REFERENCE = {
 }
 CONTRASTIVE = WITH_REFERENCE | {
     "supcon": without_proxies("supcon_loss"),
-    "simclr": lambda z, y, c, **options: losses.simclr_loss(z, z * z, **options),
+    "simclr": lambda z, y, c, **options: typed(losses, "simclr_loss")(z, z * z, **options),
 }
 ALL = CONTRASTIVE | {
-    "l1": lambda z, y, c, **options: losses.l1_loss(z[:, 0], y, **options),
+    "l1": lambda z, y, c, **options: typed(losses, "l1_loss")(z[:, 0], y, **options),
     "cross-entropy": on_logits("cross_entropy_loss"),
     "mean-variance": on_logits("mean_variance_loss", label_values=YEARS),
     "dldl": on_logits("dldl_loss", label_values=YEARS),
+    "distribution": on_logits("label_distribution_loss", label_values=YEARS / 5),
     "or-cnn": on_logits("ordinal_regression_loss", CLASSES - 1),
     "div": without_proxies("divergence"),
-    "align": lambda z, y, c, **options: losses.alignment(z, z * z, **options),
+    "align": lambda z, y, c, **options: typed(losses, "alignment")(z, z * z, **options),
 }
+WEIGHTED = [name for name in ALL if name not in ("div", "align")]
 BLOCKED = ["order", "gol", "multi-positive", "rank"]
 
 
@@ -184,11 +192,15 @@ def test_a_single_row_and_a_single_proxy():
 def test_devices_give_the_loss_and_gradient_of_the_whole_batch(name):
     z, y, c = batch(16)
     where = np.arange(16) > 4  # one device holds only padding
-    expected = differentiated(name)(z, y, c, where=where)
     options = {"block_size": 3} if name in BLOCKED else {}
 
+    def weights(z):
+        return {"weights": jax.lax.stop_gradient(abs(z[:, 0]))} if name in WEIGHTED else {}
+
     def local(z, y, c, where):
-        return ALL[name](z, y, c, where=where, axis_name="batch", **options)
+        return ALL[name](z, y, c, where=where, axis_name="batch", **weights(z), **options)
+
+    expected = differentiated(name)(z, y, c, where=where, **weights(z))
 
     def on_device(z, y, c, where):
         value, (of_z, of_c) = jax.value_and_grad(local, (0, 2))(z, y, c, where)
@@ -205,6 +217,23 @@ def test_devices_give_the_loss_and_gradient_of_the_whole_batch(name):
     assert_trees_close(
         jax.jit(jax.value_and_grad(sharded, (0, 2)))(z, y, c, where), expected, atol=2e-5
     )
+
+
+@pytest.mark.parametrize("name", WEIGHTED)
+def test_weights_give_the_weighted_mean_of_the_rows_own_terms(name):
+    (z, y, c), everyone = batch(16), np.ones(16, bool)
+    terms = (y[:, None] != y).sum(-1) if name == "gol" else np.ones(16)
+    terms = (y[:, None] == y).sum(-1) > 1 if name in ("multi-positive", "supcon") else terms
+
+    def loss(weights):
+        return float(differentiated(name)(z, y, c, where=everyone, weights=jnp.float32(weights))[0])
+
+    own, weights = np.array([loss(row) for row in np.eye(16)]), np.abs(z[:, 1]) / 100
+    assert np.ptp(own) > 0.1
+    assert loss(weights) == pytest.approx(np.average(own, weights=weights * terms), abs=1e-4)
+    plain = differentiated(name)(z, y, c, where=everyone)[0]
+    assert plain == pytest.approx(np.average(own, weights=terms), abs=1e-4)
+    assert np.isnan(loss(-weights))
 
 
 def test_a_learned_temperature_gets_its_gradient_in_blocks_on_many_devices():
@@ -259,6 +288,7 @@ def test_a_label_outside_the_proxies_never_gives_a_number(name, label):
         (lambda z, y, c: losses.proxy_loss(z, y, c, temperature=0), ValueError, "positive"),
         (lambda z, y, c: losses.ordcon_loss(z, y, c, label_values=-YEARS), ValueError, "ascending"),
         (lambda z, y, c: losses.rank_n_contrast_loss(z, y * np.nan), ValueError, "finite"),
+        (lambda z, y, c: losses.proxy_loss(z, y, c, weights=-1.0 * y), ValueError, "0 or more"),
         (lambda z, y, c: losses.l1_loss(z[:, :1], y), ValueError, r"shape \(N,\)"),
     ],
 )

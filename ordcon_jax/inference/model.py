@@ -108,11 +108,13 @@ class Model(abc.ABC):
 
     def read(self, inputs: Any) -> Inputs:
         """Rows like those that `fit` took."""
-        array, places = as_array(inputs), self.intake.places_of(column_names(inputs))
+        if self.intake.places_of(column_names(inputs)):
+            inputs = inputs[list(self.intake.columns)]
+        array = as_array(inputs)
         if not len(array):
             raise InputError("`inputs` has no rows: give at least one")
         check_kind(self.trunk, array)
-        return self._checked(self.trunk.extract(array, self.framing), places)
+        return self._checked(self.trunk.extract(array, self.framing), None)
 
     def read_set(self, faces: Faces) -> Inputs:
         if faces.embeddings is None and not self.framing and self.trunk.takes != "vectors":

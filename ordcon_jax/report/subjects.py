@@ -22,7 +22,7 @@ from ordcon_jax.evaluation.data import Data
 from ordcon_jax.evaluation.results import read_result
 from ordcon_jax.evaluation.scorer import Scores
 from ordcon_jax.formatting import caveats, heading
-from ordcon_jax.labels import AGE, Label
+from ordcon_jax.labels import AGE, Label, label_named
 from ordcon_jax.training.config import Config
 from ordcon_jax.training.engine.metrics_log import read_metrics
 from ordcon_jax.training.engine.run import Run
@@ -79,7 +79,8 @@ def _read_run(name: str, run: Run, source: str | None) -> Subject:
         folds = [Run(path) for path in sorted(found, key=lambda path: int(path.name[5:]))]
     if record.kind in _UNSCORED or not run.result_file.exists():
         what = _UNSCORED.get(record.kind, "Not finished")
-        return Subject(name, "", [f"{what}: only its losses are shown."], folds=folds)
+        label = label_named(record.data.options.label_name if record.data.source else "label")
+        return Subject(name, "", [f"{what}: only its losses are shown."], folds=folds, label=label)
 
     (result, scores), config, missing = read_result(run), run.settings(Config, record), []
     try:

@@ -2,8 +2,10 @@
 
 import dataclasses
 
+from age_datasets.progress import log
 from age_datasets.results import if_known
 from ordcon_jax.inference.model import Model
+from ordcon_jax.training.engine import hosts
 from ordcon_jax.training.engine.loop import run_stages
 from ordcon_jax.training.engine.run import Run
 from ordcon_jax.training.examples import Examples
@@ -51,6 +53,9 @@ def train_model(
         task.check_promises()
     outcome = run_stages(task.stages(), task.initialise, run, recipe.config.operations)
     model = task.finish(outcome.variables, run)
+    scores = ", ".join(f"{name} {value:.4g}" for name, value in model.details.validation.items())
+    if hosts.is_leader():
+        log.info(f"Step {outcome.chosen_step} gives the model, with validation {scores}")
     return model, Course(
         sum(length.steps for length in task.lengths.values()),
         task.lengths[PRETRAIN].batch_size,

@@ -111,6 +111,11 @@ def _split(graph: Any, step: Any, x: Value) -> list[str]:
     ]
 
 
+def _stack(graph: Any, step: Any, *parts: Value) -> str:
+    axis = step.params["axis"]
+    return graph("Concat", *(graph("Unsqueeze", part, _ints([axis])) for part in parts), axis=axis)
+
+
 def _pad(graph: Any, step: Any, x: Value, filler: Value) -> str:
     before, after, between = zip(*step.params["padding_config"], strict=True)
     if any(between):
@@ -229,6 +234,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "dynamic_slice": _dynamic_slice,
     "rev": _reverse,
     "split": _split,
+    "stack": _stack,
     "pad": _pad,
     "gather": _gather,
     "reduce_and": _all,

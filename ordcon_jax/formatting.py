@@ -36,12 +36,12 @@ def number(value: float | None) -> str:
 
 
 def quantity(value: float | None, beside: float | None = None) -> str:
-    """A figure on any scale, to three digits of its own or of the size `beside`."""
+    """A figure on any scale, to at least three digits of its own or of the size `beside`."""
     if value is None:
         return "-"
     size = abs(beside or value)
     decimals = 2 - math.floor(math.log10(size)) if 0 < size < math.inf else 0
-    return f"{value:.{max(decimals, 0)}f}"
+    return f"{value:.{max(decimals, 0 if beside or size >= 100 else 2)}f}"
 
 
 def box_text(box: Sequence[int] | None) -> str:

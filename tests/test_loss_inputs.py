@@ -34,7 +34,7 @@ def test_a_sharded_batch_under_plain_jit(name, shape):
 
 LARGE = {
     "nanoseconds": 1_700_000_000 * 10**9 + np.int64(Y) * 10**9,
-    "around-2^31": 2**31 - 2 + np.int64(Y) * np.timedelta64(1, "ms"),
+    "around-2^31": 2**31 - 2 + np.int64(Y),
     "uint32": np.uint32(2**31 - 2) + np.uint32(Y),
     "uint64": np.uint64(2**63 - 2) + np.uint64(Y),
     "whole-range": np.int32((np.int64(Y) - 2) * 10**9),

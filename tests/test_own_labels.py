@@ -103,6 +103,7 @@ def test_columns_get_their_roles(tmp_path):
         ('"1,234.5"', ",", 1234.5),
         ("\u22122e3", "\t", -2000),
         ('"1,234"', ",", "thousands or decimals"),
+        ("1.234", ";", "thousands or decimals"),
         ("red", ",", "line 2: the x 'red' is not a number"),
         ("inf", ",", "not finite"),
     ],
@@ -114,6 +115,14 @@ def test_a_cell_is_read_as_typed_or_refused(cell, delimiter, outcome, tmp_path):
             age_datasets.load(tmp_path / "own.csv", label="y")
     else:
         assert age_datasets.load(tmp_path / "own.csv", label="y").embeddings == [[outcome]]
+
+
+@pytest.mark.parametrize("last", ["Total;;", ";21.000;18", "mean;7;7"])
+def test_a_tables_notation_and_its_total_are_understood(last, tmp_path):
+    rows = [f"r{row};{1 + row}.000;{row},5" for row in range(6)]
+    (tmp_path / "own.csv").write_text("\n".join(["id;x;y", *rows, last]))
+    table = age_datasets.load(tmp_path / "own.csv", label="y")
+    assert table.embeddings[:, 0].tolist() == [1000, 2000, 3000, 4000, 5000, 6000]
 
 
 def test_a_runs_own_file_repeats_it_and_flags_win(embeddings, cli, tmp_path):

@@ -65,7 +65,7 @@ def test_an_age_report_is_whole_faceless_and_right(table, cli, tmp_path):
     assert all(source.startswith(("data:", "#")) for source in page.sources)
     assert str(tmp_path) not in out.read_text()
     assert not page.pictures("jpeg")
-    assert {"<b>run", f"{result['mae']:#.3g}", "Loss", "The 90% interval"} <= set(page.texts)
+    assert {"<b>run", f"{result['mae']:.2f}", "Loss", "The 90% interval"} <= set(page.texts)
     assert "Proxies" in page.chart_texts()
     assert any(text.startswith(ODD) for text in page.chart_texts())
 

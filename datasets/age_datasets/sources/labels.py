@@ -18,6 +18,9 @@ _PARTS = {
     **dict.fromkeys(("test", "testing", "holdout", "heldout"), "test"),
 }
 
+_SPELT_NUMBER = re.compile(r"[+-]?[\d.,]*\d")
+_TWO_WAYS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+
 _PER_YEAR = {"y": 1, "m": 12, "w": 365.25 / 7, "d": 365.25}
 _NUMBER = r"\d+(?:[.,]\d+)?"
 _UNIT = r"years?|yrs?|yo|months?|mos?|mths?|mon|weeks?|wks?|days?"
@@ -83,24 +86,41 @@ def age_in_cell(cell: str) -> float | None:
     return age
 
 
-def number_in_cell(cell: str, delimiter: str) -> float | None:
-    """None where the cell is empty. Raises `ValueError` unless it holds one finite number."""
+def decimal_mark(cells: Iterable[str]) -> str:
+    """The one that a table's numbers show beyond doubt, or "" if they show none or both."""
+    sure = (
+        cell for cell in cells if _SPELT_NUMBER.fullmatch(cell) and not _TWO_WAYS.fullmatch(cell)
+    )
+    last = ((cell, max(",.", key=cell.rfind)) for cell in sure)
+    marks = {mark for cell, mark in last if cell.count(mark) == 1}
+    return marks.pop() if len(marks) == 1 else ""
+
+
+def number_in_cell(cell: str, mark: str, delimiter: str) -> float | None:
+    """None where the cell is empty. Raises `ValueError` unless it holds one finite number.
+
+    Args:
+        mark: The table's `decimal_mark`. Without one, its delimiter suggests it.
+    """
+    usual = mark or ("," if delimiter == ";" else ".")
     try:
-        number = float(cell)
+        number = float(cell) if usual == "." else _spelt_number(cell, usual, bool(mark))
     except ValueError:
         if (text := _folded(cell).lstrip("'").replace("\u2212", "-")) in _NOT_GIVEN:
             return None
-        number = _spelt_number(text, delimiter)
+        number = _spelt_number(text, usual, bool(mark))
     if math.isinf(number):
         raise ValueError(f"{cell[:40]!r} is not finite")
     return None if math.isnan(number) else number
 
 
-def _spelt_number(text: str, delimiter: str) -> float:
-    """With a decimal comma, or grouped thousands. Tables with the former are split by `;`."""
-    if re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", text) and delimiter != ";":
-        raise ValueError(f"{text!r} has a comma that could mark thousands or decimals")
-    if re.fullmatch(r"[+-]?\d*[.,]?\d+(e[+-]?\d+)?", text):
+def _spelt_number(text: str, mark: str, is_sure: bool) -> float:
+    """With either decimal mark, or with grouped thousands."""
+    if _TWO_WAYS.fullmatch(text) and mark not in text:
+        if not is_sure:
+            raise ValueError(f"{text!r} could have thousands or decimals")
+        return float(text[:-4] + text[-3:])
+    if re.fullmatch(r"[+-]?\d*[.,]?\d+([eE][+-]?\d+)?", text):
         return _decimal(text)
     if grouped := re.fullmatch(r"[+-]?\d{1,3}([,. ])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?", text):
         return _decimal(text.replace(grouped[1], ""))

@@ -14,13 +14,15 @@ from age_datasets.errors import InputError
 from age_datasets.faces import MAX_AGE, Faces, Skipped
 from age_datasets.options import NOBODY, NUMBERS, DataOptions
 from age_datasets.sources.columns import UnusedColumn, doubt_about, no_such_column, plain
-from age_datasets.sources.labels import label, number_in_cell, unify_people
+from age_datasets.sources.labels import label, unify_people
 from age_datasets.sources.layouts.selection import select
 from age_datasets.sources.tables import TEXT_SUFFIXES, Table, find_table, find_titled
 
 # Such a column numbers the rows, and would give away the label of a sorted table.
 _ROW_NAME = re.compile(r"#?|id|index|idx|row.?(name|id|number|num)?s?|unnamed: \d+", re.IGNORECASE)
+_SUMMARY = re.compile(r"((grand |sub)?totals?|sum|mean|average):?", re.IGNORECASE)
 _IDENTIFIER = re.compile(r".*([\W_][iI][dD]|[a-z]I[dD])")
+_FEWEST_SUMMED = 5
 
 
 def holds_numbers(path: Path, options: DataOptions) -> bool:
@@ -45,6 +47,10 @@ def read_numbers(path: Path, options: DataOptions) -> Faces:
     reasons = np.array(_gaps(numbers, [table.titles[at] for at in (target, *places)]), object)
     if options.is_of_ages:
         reasons[(numbers[:, 0] < 0) | (numbers[:, 0] > MAX_AGE)] = f"its age is not 0-{MAX_AGE}"
+    if len(numbers) > _FEWEST_SUMMED and np.allclose(
+        numbers[-1], np.nansum(numbers[:-1], 0), 1e-3, 0
+    ):
+        reasons[-1] = "it is the total of the other rows"
     whole = np.flatnonzero(reasons == "")
     reasons[whole] = select([people[row] for row in whole], numbers[whole, 0].tolist(), options)
     if not (kept := reasons == "").any():
@@ -108,14 +114,14 @@ def _read(
     files, numbers = [], array.array("d")
     text: list[list[str]] = [[] for _ in text_places]
     for line, cells in table.cells():
-        if not any(cells):
+        if not any(cells) or _SUMMARY.fullmatch(next(filter(None, cells))):
             continue
         files.append((name_place is not None and cells[name_place]) or f"line {line}")
         for column, place in zip(text, text_places, strict=True):
             column.append("" if place is None else cells[place])
         for place in places:
             try:
-                number = number_in_cell(cells[place], table.delimiter)
+                number = table.number_in(cells[place])
             except ValueError as error:
                 title = table.titles[place].strip()
                 raise InputError(

@@ -10,6 +10,7 @@ from pathlib import Path
 from age_datasets.errors import InputError
 from age_datasets.options import DataOptions
 from age_datasets.sources.columns import find_columns, plain
+from age_datasets.sources.labels import decimal_mark, number_in_cell
 from age_datasets.sources.listing import PHOTO_SUFFIXES
 from age_datasets.sources.text import raw_lines
 
@@ -17,6 +18,7 @@ TABLE_SUFFIXES = (".csv", ".tsv")
 TEXT_SUFFIXES = (*TABLE_SUFFIXES, ".txt")
 
 _HEADER_SEARCH_ROWS = 20
+_NOTATION_ROWS = 2000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,6 +34,14 @@ class Table:
     @functools.cached_property
     def header(self) -> list[str]:
         return [plain(title) for title in self.titles]
+
+    def number_in(self, cell: str) -> float | None:
+        return number_in_cell(cell, self._decimal_mark, self.delimiter)
+
+    @functools.cached_property
+    def _decimal_mark(self) -> str:
+        rows = itertools.islice(self.cells(), _NOTATION_ROWS)
+        return decimal_mark(cell for _, cells in rows for cell in cells)
 
     def place_of(self, title: str) -> int:
         """Titles that differ only in case or punctuation, such as x and X, must match exactly."""
@@ -111,7 +121,9 @@ def find_titled(path: Path, titles: Sequence[str], options: DataOptions, cure: s
         default=(",", 1, []),
     )
     if absent := missing(cells):
-        raise InputError(f"{path} has no column {absent[0]}, only {', '.join(cells)[:200]}: {cure}")
+        raise InputError(
+            f"{path} has no column {absent[0]}, only {', '.join(cells)[:200] or 'nothing'}: {cure}"
+        )
     return Table(path, delimiter, line, cells, find_columns(cells, options, path))
 
 

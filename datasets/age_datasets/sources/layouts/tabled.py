@@ -13,7 +13,7 @@ from age_datasets.faces import Skipped
 from age_datasets.options import NOBODY, DataOptions
 from age_datasets.sources import first_edition
 from age_datasets.sources.columns import UnusedColumn, doubt_about, lacks_people, no_such_column
-from age_datasets.sources.labels import age_in_cell, label, number_in_cell, person_key
+from age_datasets.sources.labels import age_in_cell, label, person_key
 from age_datasets.sources.layouts.entry import Entry, Listed, Listing
 from age_datasets.sources.layouts.folders import FOLDER, folders_of, is_container
 from age_datasets.sources.layouts.named import (
@@ -122,7 +122,7 @@ def _labels_in(row: dict[str, str], table: Table) -> tuple[float | None, float |
     age = None
     with contextlib.suppress(ValueError):
         age = age_in_cell(row.get("age", ""))
-    return age, number_in_cell(row["label"], table.delimiter)
+    return age, table.number_in(row["label"])
 
 
 def _without_repeats(rows: Iterator[Listed]) -> list[Listed]:

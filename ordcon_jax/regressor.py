@@ -10,8 +10,9 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ordcon_jax.inference.ordered import Prediction
+from ordcon_jax.training.arguments import FEWEST_ROWS
 from ordcon_jax.training.config import Config
-from ordcon_jax.training.fit import FEWEST_ROWS, fit
+from ordcon_jax.training.fit import fit
 from ordcon_jax.training.objectives.base import Objective
 from ordcon_jax.training.presets import changed, make_config
 from ordcon_jax.trunks.base import Trunk

@@ -84,6 +84,9 @@ def test_stored_readouts_generators_and_dlib_models_give_what_they_gave(stored, 
             np.testing.assert_allclose(np.transpose(model.predict(rows)), expected, atol=1e-3)
             with pytest.raises(InputError, match=r"coverage=0\.9"):
                 model.predict(rows, coverage=0.8)
+    for call in (model.predict, model.embed):
+        with pytest.raises(InputError, match="row 0 is all zeros"):
+            call(0 * rows)
 
 
 def test_the_commands_that_began_stored_runs_take_them_up(stored, cli, tmp_path, monkeypatch):

@@ -84,7 +84,7 @@ def evaluate(
 
 def _reading_for(model: Model, options: DataOptions) -> DataOptions:
     """As the model's own data was aligned, and for its label unless a column is named."""
-    is_table = model.intake.columns or model.label.name != AGE.name
+    is_table = model.intake.columns or model.label != AGE
     label = options.label or (model.label.name if is_table else None)
     return dataclasses.replace(
         options, landmarks=(model.framing or Framing()).landmarks, label=label

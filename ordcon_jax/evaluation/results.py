@@ -72,7 +72,7 @@ class Result(Record):
     def to_json(self) -> Json:
         keys = super().to_json() | {"label": self.label.name, "unit": self.label.unit}
         keys |= {"tolerance": self.label.tolerance} if "cs5" in keys else {}
-        if (self.task, self.label.name) == ("ordered", AGE.name):
+        if (self.task, self.label) == ("ordered", AGE):
             keys["task"] = AGE.name
             keys |= {"training_median_age": keys["training_median"]} if self.course else {}
         return keys

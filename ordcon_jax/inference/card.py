@@ -36,7 +36,7 @@ def data_terms(dataset: str, framing: Framing | None) -> list[str]:
 def model_card(model: Model) -> str:
     config, data, label = model.details.config, model.details.data, model.label
     name, rows = _as_text(label.name), "images" if model.framing else "rows"
-    estimates = _AGE_USE if label.name == AGE.name else f"It estimates {name}, with an interval."
+    estimates = _AGE_USE if label == AGE else f"It estimates {name}, with an interval."
     title, use = {"ordered": (name, estimates), "identity": ("identity", _IDENTITY_USE)}[model.task]
     kind = "synthetic drawn faces" if data.synthetic else data.dataset
     protocol = model.details.measured.get("protocol")

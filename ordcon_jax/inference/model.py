@@ -114,6 +114,8 @@ class Model(abc.ABC):
         if not len(array):
             raise InputError("`inputs` has no rows: give at least one")
         check_kind(self.trunk, array)
+        if isinstance(array, np.ndarray) and (unfit := self.trunk.is_placeholder(array)).any():
+            raise InputError(f"row {unfit.argmax()} is {_ZEROS}: leave out such rows")
         return self._checked(self.trunk.extract(array, self.framing), None)
 
     def read_set(self, faces: Faces) -> Inputs:
@@ -174,6 +176,6 @@ class Model(abc.ABC):
                 "your own embeddings or rows to it"
             )
         return [
-            Probe(f"row {place}", row) if row.any() else Probe(f"row {place}", error=_ZEROS)
-            for place, row in enumerate(rows)
+            Probe(f"row {place}", error=_ZEROS) if unfit else Probe(f"row {place}", rows[place])
+            for place, unfit in enumerate(self.trunk.is_placeholder(rows))
         ]

@@ -127,9 +127,9 @@ class OrderedModel(Model):
         Returns:
             The same, with `age` in place of `value`.
         """
-        if self.label.name != AGE.name:
+        if self.label != AGE:
             raise InputError(
-                f"this model estimates {self.label.name}, not age: use predict or predict_photos"
+                f"this model estimates {self.label.name}, not age in faces: use predict"
             )
         estimates = self.predict_photos(photos, aligned=aligned, every_face=every_face)
         return [AgeEstimate(*vars(estimate).values()) for estimate in estimates]
@@ -152,7 +152,7 @@ class OrderedModel(Model):
             learned = self.readout(features["ordered"])
         learned = learned.astype(jnp.float64 if self.scale.needs_64_bits else jnp.float32)
         answers = map(self._original, (learned, *self.intervals(learned)))
-        names = "age" if self.label.name == AGE.name else "value", "low", "high"
+        names = "age" if self.label == AGE else "value", "low", "high"
         return dict(zip(names, answers, strict=True)) | super().outputs(features)
 
     def tolerances(self, outputs: dict[str, np.ndarray]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ What users get is decided in `presets`.
 """
 
 import dataclasses
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from annotated_types import Ge, Gt, Le, Lt
 from pydantic import AfterValidator, FiniteFloat
@@ -237,14 +237,20 @@ class Config:
     preset: PresetName | None = not_a_setting(default=None)
     stated: Json = not_a_setting(default_factory=dict)
 
+    @property
+    def lengths(self) -> dict[str, tuple[int, int | None, float | None, int | None]]:
+        """Each stage's batch size, steps, epochs and limit of steps."""
+        one, two = self.pretraining, self.finetuning
+        limit = one.pretrain_step_limit
+        return {
+            "pretrain": (one.batch_size, one.pretrain_steps, one.pretrain_epochs, limit),
+            "finetune": (two.finetune_batch_size, two.finetune_steps, two.finetune_epochs, None),
+        }
+
     def check(self) -> None:
         """Raise `InputError` unless the settings fit each other."""
-        first, second, aged = self.pretraining, self.finetuning, self.aged
-        lengths: dict[str, tuple[Any, Any]] = {
-            "pretrain": (first.pretrain_steps, first.pretrain_epochs),
-            "finetune": (second.finetune_steps, second.finetune_epochs),
-        }
-        for stage, (steps, epochs) in lengths.items():
+        aged = self.aged
+        for stage, (_, steps, epochs, _) in self.lengths.items():
             if (steps is None) == (epochs is None):
                 raise InputError(f"give either `{stage}_steps` or `{stage}_epochs`")
         if self.task != "identity" and aged.views != "none":

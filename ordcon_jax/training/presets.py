@@ -141,7 +141,7 @@ def resolve(
     preset = config.preset or (stored.preset if stored else "small")
     recipe = _resolved(preset, _stated(config), situation, stored, trunk, objective)
     config, label = recipe.config, situation.label
-    if config.task == "identity" and label.name != AGE.name:
+    if config.task == "identity" and label != AGE:
         raise InputError('the identity task learns to ignore age: use `label="age"`')
     if config.aged.views in ("generator", "folder") and situation.inputs in _BY_INPUTS:
         raise InputError('aged images cannot go through your own backbone: use `views="real"`')

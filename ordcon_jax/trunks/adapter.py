@@ -66,6 +66,9 @@ class AdapterTrunk(Trunk):
         constants = standardisation(embeddings, math.sqrt(embeddings.shape[1]))
         return random | {"constants": {"standardise": constants}}
 
+    def is_placeholder(self, rows: np.ndarray) -> np.ndarray:
+        return ~rows.reshape(len(rows), -1).any(-1)
+
     def typical(self, variables: Variables, noise: np.ndarray) -> np.ndarray:
         constants = variables["constants"]["trunk"]["standardise"]
         return constants["centre"] + constants["scale"] * noise

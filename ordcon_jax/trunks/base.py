@@ -119,6 +119,10 @@ class Trunk(abc.ABC):
         """
         return inputs
 
+    def is_placeholder(self, rows: np.ndarray) -> np.ndarray:
+        """`[N]`: which of the user's rows stand for a face that was not found."""
+        return np.zeros(len(rows), bool)
+
     def inputs_in(self, faces: Faces) -> np.ndarray:
         """What `extract` gives for a whole set."""
         if faces.embeddings is None and self.takes == "vectors":

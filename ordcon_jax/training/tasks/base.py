@@ -1,27 +1,23 @@
 """What the tasks share: the labels' groups, the two stages, their batches and where they start."""
 
 import abc
-import dataclasses
 import functools
 import math
-from pathlib import PurePath
 from typing import Any, ClassVar, NamedTuple
 
 import flax.linen as nn
 import jax
 import numpy as np
 
-from age_datasets import SYNTHETIC, InputError
+from age_datasets import InputError
 from age_datasets.progress import log
 from age_datasets.protocols.lineage import UNKNOWN
-from ordcon_jax.inference.card import data_terms
-from ordcon_jax.inference.details import Details, TrainedOn
 from ordcon_jax.inference.encoding import encode
 from ordcon_jax.inference.intake import Inputs, Intake
 from ordcon_jax.inference.model import Model
 from ordcon_jax.models.encoder import Encoder, Features
 from ordcon_jax.models.heads import LINEAR
-from ordcon_jax.settings import MOST_STEPS, flat
+from ordcon_jax.settings import MOST_STEPS
 from ordcon_jax.training.engine import hosts
 from ordcon_jax.training.engine.batches import local_slots, shuffled_batch
 from ordcon_jax.training.engine.loop import Stage, Validation
@@ -32,6 +28,7 @@ from ordcon_jax.training.grouping import group_labels
 from ordcon_jax.training.optimizers import FinetuningOptimizer, PretrainingOptimizer
 from ordcon_jax.training.presets import Recipe
 from ordcon_jax.training.tasks.learner import Learner, Pass, part, with_part
+from ordcon_jax.training.tasks.origins import details_of, inherited_encoder, inherited_intake
 from ordcon_jax.trunks.base import Architecture, Variables
 
 PRETRAIN, FINETUNE = "pretrain", "finetune"
@@ -72,7 +69,8 @@ class Task(abc.ABC):
         rows = examples.train[self.fitting]
         intake = Intake.fit(recipe.trunk, examples.inputs, rows, examples.columns)
         self.architecture = self._architecture(intake)
-        self.inputs = Inputs(examples.inputs, self._inherited_intake(intake))
+        intake = inherited_intake(parent, self.architecture, intake) if parent else intake
+        self.inputs = Inputs(examples.inputs, intake)
         self.head = recipe.objective.head or LINEAR
         self.heads: dict[str, nn.Module] = {"head": self.head.module(len(self.label_values))}
         self.lengths = {stage: self._length(stage) for stage in (PRETRAIN, FINETUNE)}
@@ -151,10 +149,7 @@ class Task(abc.ABC):
         variables.setdefault("constants", {})["label_values"] = np.float32(self.label_values)
         encoder = part(variables, "encoder")
         if self.parent:  # proxies and heads depend on the labels and people, so they start afresh
-            for name in {"trunk"} | (
-                encoder["params"].keys() & self.parent.variables["params"].keys()
-            ):
-                encoder = with_part(encoder, name, part(self.parent.variables, name))
+            encoder = inherited_encoder(self.parent, encoder)
         else:
             trunk = self.recipe.trunk.start(
                 part(encoder, "trunk"),
@@ -194,28 +189,17 @@ class Task(abc.ABC):
         self, variables: Variables, validation: Validation, readout: str | None = None
     ) -> dict[str, Any]:
         """What every kind of `Model` takes."""
-        examples, trunk, network = self.examples, self.recipe.trunk, self.config.network
-        labels = examples.labels[examples.train]
-        extent = float(labels.min()), float(labels.max()), float(np.median(labels))
-        data = TrainedOn(examples.dataset, examples.dataset == SYNTHETIC, len(labels), *extent)
-        started_from = [trunk.pretrained[network.weights]] if network.weights != "random" else []
-        inherited = self.parent.details.terms if self.parent else started_from
-        terms = (*data_terms(examples.dataset, examples.framing), *trunk.terms, *inherited)
-        settings = flat(self.config)
-        for name in ("init_from", "views_from"):
-            settings[name] = settings[name] and PurePath(settings[name]).name
-        settings["lists"] = [PurePath(path).name for path in settings["lists"]]
+        parent, examples = self.parent, self.examples
         return {
-            "trunk": trunk,
+            "trunk": self.recipe.trunk,
             "architecture": self.architecture,
             "variables": part(variables, "encoder"),
             "intake": self.inputs.intake,
             "label": self.recipe.label,
             "framing": examples.framing,
-            "details": Details(
-                settings, data, tuple(dict.fromkeys(terms)), validation.metrics, readout
-            ),
-            "lineage": UNKNOWN | ((self.parent and self.parent.lineage) or UNKNOWN),
+            "details": details_of(self.recipe, examples, parent, validation.metrics, readout),
+            # Arrays name nobody. A source's front adds what the model has seen.
+            "lineage": UNKNOWN | ((parent and parent.lineage) or UNKNOWN),
         }
 
     def _architecture(self, intake: Intake) -> Architecture:
@@ -231,41 +215,9 @@ class Task(abc.ABC):
             mirror=self.config.augmentation.mirror,
         )
 
-    def _inherited_intake(self, own: Intake) -> Intake:
-        """A parent's first layer expects columns scaled as its own were."""
-        if not self.parent:
-            return own
-        ours, theirs = self.architecture, self.parent.architecture
-        free = {"identity_width": ours.identity_width, "mirror": ours.mirror}
-        free |= {"input_shape": ours.input_shape} if self.recipe.trunk.takes == "images" else {}  # type: ignore[dict-item]
-        if dataclasses.replace(theirs, **free) != ours or self.parent.intake.columns != own.columns:  # type: ignore[arg-type]
-            raise InputError(
-                f"{self.config.network.init_from} has another network: give inputs like its own, "
-                f'with `backbone="{theirs.backbone}"` `feature_width={theirs.ordered_width}` '
-                f"`adapter_width={theirs.adapter_width}`"
-            )
-        return self.parent.intake if own.centre else own
-
     def _length(self, stage: str) -> Length:
-        first, second, rows = (
-            self.config.pretraining,
-            self.config.finetuning,
-            len(self.examples.train),
-        )
-        wanted, steps, epochs, limit = {
-            PRETRAIN: (
-                first.batch_size,
-                first.pretrain_steps,
-                first.pretrain_epochs,
-                first.pretrain_step_limit,
-            ),
-            FINETUNE: (
-                second.finetune_batch_size,
-                second.finetune_steps,
-                second.finetune_epochs,
-                None,
-            ),
-        }[stage]
+        rows = len(self.examples.train)
+        wanted, steps, epochs, limit = self.config.lengths[stage]
         size = min(wanted, rows)
         steps = math.ceil((epochs or 0) * rows / size) if steps is None else steps
         if (steps := min(steps, limit or steps)) > MOST_STEPS:

@@ -1,0 +1,62 @@
+"""What a model takes from its parent, and what it says of where it came from."""
+
+import dataclasses
+from pathlib import PurePath
+
+import numpy as np
+
+from age_datasets import SYNTHETIC, InputError
+from ordcon_jax.inference.card import data_terms
+from ordcon_jax.inference.details import Details, TrainedOn
+from ordcon_jax.inference.intake import Intake
+from ordcon_jax.inference.model import Model
+from ordcon_jax.settings import flat
+from ordcon_jax.training.examples import Examples
+from ordcon_jax.training.presets import Recipe
+from ordcon_jax.training.tasks.learner import part, with_part
+from ordcon_jax.trunks.base import Architecture, Variables
+
+
+def inherited_intake(parent: Model, ours: Architecture, own: Intake) -> Intake:
+    """Its first layer expects columns scaled as its own were. Refuses another network."""
+    theirs = parent.architecture
+    shape = ours.input_shape if parent.trunk.takes == "images" else theirs.input_shape
+    alike = dataclasses.replace(
+        theirs, input_shape=shape, identity_width=ours.identity_width, mirror=ours.mirror
+    )
+    if alike != ours or parent.intake.columns != own.columns:
+        raise InputError(
+            "the model in `init_from` has another network: give inputs like its own, with "
+            f'`backbone="{theirs.backbone}"` `feature_width={theirs.ordered_width}` '
+            f"`adapter_width={theirs.adapter_width}`"
+        )
+    return parent.intake if own.centre else own
+
+
+def inherited_encoder(parent: Model, encoder: Variables) -> Variables:
+    """With every layer that the parent has too."""
+    shared = encoder["params"].keys() & parent.variables["params"].keys()
+    for name in shared | {"trunk"}:
+        encoder = with_part(encoder, name, part(parent.variables, name))
+    return encoder
+
+
+def details_of(
+    recipe: Recipe,
+    examples: Examples,
+    parent: Model | None,
+    validation: dict[str, float],
+    readout: str | None,
+) -> Details:
+    trunk, weights = recipe.trunk, recipe.config.network.weights
+    labels = examples.labels[examples.train]
+    extent = float(labels.min()), float(labels.max()), float(np.median(labels))
+    data = TrainedOn(examples.dataset, examples.dataset == SYNTHETIC, len(labels), *extent)
+    started_from = [trunk.pretrained[weights]] if weights != "random" else []
+    inherited = parent.details.terms if parent else started_from
+    terms = (*data_terms(examples.dataset, examples.framing), *trunk.terms, *inherited)
+    settings = flat(recipe.config)
+    for name in ("init_from", "views_from"):
+        settings[name] = settings[name] and PurePath(settings[name]).name
+    settings["lists"] = [PurePath(path).name for path in settings["lists"]]
+    return Details(settings, data, tuple(dict.fromkeys(terms)), validation, readout)

@@ -38,6 +38,8 @@ def main(path: str, label: str, *objectives: str) -> None:
             f"| {min(seconds):.1f} to {max(seconds):.1f} |",
             flush=True,
         )
+        if name == "trees" and (labels % 1 == 0).all():
+            print(f"| trees, rounded | {np.abs(value.round() - labels).mean():.4g} | | |")
 
 
 if __name__ == "__main__":

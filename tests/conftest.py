@@ -1,5 +1,6 @@
 """Tests run on four forced CPU devices, in their own data store, and reach no other machine."""
 
+import gc
 import importlib.util
 import os
 import tempfile
@@ -8,8 +9,11 @@ from pathlib import Path
 # Set before JAX starts, and inherited by the processes that tests start.
 os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["XLA_FLAGS"] = (
-    "--xla_force_host_platform_device_count=4 --xla_backend_optimization_level=0"
+    "--xla_force_host_platform_device_count=4 --xla_backend_optimization_level=0 "
+    "--xla_cpu_parallel_codegen_split_count=1 --xla_llvm_disable_expensive_passes=true"
 )
+os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"  # each worker has a core
+gc.set_threshold(50_000)
 if "PYTEST_XDIST_WORKER" not in os.environ:  # the workers share their parent's
     _SCRATCH = tempfile.TemporaryDirectory(prefix="ordcon-tests-")
     os.environ["TFDS_DATA_DIR"] = _SCRATCH.name
@@ -27,8 +31,28 @@ jaxtyping.install_import_hook("ordcon_jax.losses.reference", "beartype.beartype"
 
 import buckets
 from age_datasets.drawing import write_drawn_set
+from ordcon_jax.training.engine.steps import make_step
 from ordcon_jax.training.tasks.ordered import OrderedTask
 from support import Cli, write_embeddings
+
+
+@pytest.fixture(autouse=True)
+def quick_collections():
+    """JAX's caches come to hold millions of objects, which the collector need not visit again."""
+    gc.freeze()
+
+
+@pytest.fixture(scope="module")
+def one_device():
+    """For tests that are not about devices: four on two cores spend most of a step meeting."""
+    first = jax.local_devices()[:1]
+    with pytest.MonkeyPatch.context() as patches:
+        patches.setattr(jax, "local_devices", lambda *_, **__: first)
+        for count in ("device_count", "local_device_count"):
+            patches.setattr(jax, count, lambda *_, **__: 1)
+        make_step.cache_clear()
+        yield
+    make_step.cache_clear()
 
 
 @pytest.fixture

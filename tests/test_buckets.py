@@ -17,6 +17,8 @@ from ordcon_jax.training.engine.checkpoints import open_checkpoints
 from ordcon_jax.training.engine.locks import exclusive
 from support import SMOKE, UNTRAINED, contents
 
+pytestmark = pytest.mark.usefixtures("one_device")
+
 ARRAYS = {"w": np.arange(5.0)}
 
 

@@ -10,6 +10,8 @@ import pytest
 
 from ordcon_jax import losses
 
+pytestmark = pytest.mark.usefixtures("one_device")
+
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 MODULES = [

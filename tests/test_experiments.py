@@ -14,6 +14,8 @@ from ordcon_jax.experiments.runner import candidates
 from ordcon_jax.training.presets import Situation, make_config, resolve
 from support import contents, labelled, write_embeddings
 
+pytestmark = pytest.mark.usefixtures("one_device")
+
 QUICK = ("--preset", "smoke", "--finetune-steps", 0)
 
 

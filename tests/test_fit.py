@@ -22,6 +22,8 @@ from ordcon_jax import InputError, Label, OrdConRegressor, fit, make_config
 from ordcon_jax.training.engine.signals import Stopped
 from support import assert_trees_close, contents, made_up_table
 
+pytestmark = pytest.mark.usefixtures("one_device")
+
 QUICK = make_config(pretrain_steps=120, validations=4, adapter_width=32, batch_size=64)
 X, Y = made_up_table(400)
 NEW_X, NEW_Y = made_up_table(2000, seed=1)

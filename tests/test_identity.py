@@ -18,6 +18,8 @@ from ordcon_jax.training.presets import Situation, make_config, resolve
 from ordcon_jax.training.tasks.identity import IdentityTask
 from support import assert_trees_close, save_face, weights, write_embeddings
 
+pytestmark = pytest.mark.usefixtures("one_device")
+
 IDENTITY = ("--task", "identity", "--preset", "smoke")
 
 
@@ -140,7 +142,18 @@ def test_the_generator_changes_age_and_keeps_the_person(cli, tmp_path):
     source, generator = tmp_path / "drawn", tmp_path / "generator"
     write_drawn_set(source, people=30, photos_each=8)
     split = ("--data", source, "--validation-fraction", 0.3, "--age-group-years", 18)
-    size = ("--image-size", 32, "--width", 8, "--steps", 400, "--learning-rate", 0.003)
+    size = (
+        "--image-size",
+        32,
+        "--width",
+        8,
+        "--steps",
+        300,
+        "--batch-size",
+        8,
+        "--learning-rate",
+        0.003,
+    )
     result = cli.json("synthesize", *split, *size, "--out", generator)
     assert result["age_shift"] > 0.3
     assert result["rank1"] > max(0.8 * result["real_rank1"], 3 * result["chance_rank1"])

@@ -23,6 +23,8 @@ from support import (
     write_table,
 )
 
+pytestmark = pytest.mark.usefixtures("one_device")
+
 OWNERS = np.repeat(np.arange(10), 3)
 
 

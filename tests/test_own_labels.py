@@ -17,6 +17,8 @@ from ordcon_jax.settings import flat
 from ordcon_jax.training.presets import Situation, resolve
 from support import SMOKE, UNALIGNED, UNTRAINED, made_up_table, save_noise, write_table
 
+pytestmark = pytest.mark.usefixtures("one_device")
+
 X, Y = made_up_table(200)
 AGE_WORDS = re.compile(r"\b(ages?|years?|faces?)\b", re.IGNORECASE)
 

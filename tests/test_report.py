@@ -11,6 +11,8 @@ import pytest
 import age_datasets
 from support import contents
 
+pytestmark = pytest.mark.usefixtures("one_device")
+
 SMOKE = ("--preset", "smoke", "--finetune-steps", 0)
 ODD = "_<script>$x^$ & 李</script>"
 

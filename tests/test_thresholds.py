@@ -9,6 +9,8 @@ from ifp import FaceMatcher
 from ifp.settings import Settings
 from support import SMOKE, UNTRAINED, labelled
 
+pytestmark = pytest.mark.usefixtures("one_device")
+
 IDENTITY = ("--task", "identity", *SMOKE)
 
 

@@ -91,7 +91,7 @@ def _read_run(name: str, run: Run, source: str | None) -> Subject:
         faces = None
         missing.append(
             "Its data has moved or changed, so there is no feature space, gender or ethnicity: "
-            "tell the report where it lies."
+            "give the data to ordcon report with --data."
         )
     if faces is not None:
         result = dataclasses.replace(result, context=result.context.with_image_note(faces))

@@ -72,6 +72,7 @@ def fit(
         The model.
 
     Example:
+        >>> from ordcon_jax import make_config
         >>> rng = np.random.default_rng(0)
         >>> readings = rng.normal(size=(200, 3))
         >>> model = fit(readings, readings[:, 0], config=make_config(pretrain_steps=100))

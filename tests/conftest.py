@@ -19,6 +19,10 @@ if "PYTEST_XDIST_WORKER" not in os.environ:  # the workers share their parent's
     os.environ["TFDS_DATA_DIR"] = _SCRATCH.name
     os.environ["JAX_COMPILATION_CACHE_DIR"] = f"{_SCRATCH.name}/compiled"
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
+elif hasattr(os, "sched_setaffinity"):  # XLA's threads spin, and would take the other's core too
+    _cores = sorted(os.sched_getaffinity(0))
+    _worker = int(os.environ["PYTEST_XDIST_WORKER"].removeprefix("gw"))
+    os.sched_setaffinity(0, _cores[_worker::2] or _cores)
 if _models := importlib.util.find_spec("face_recognition_models"):  # importing it fails
     os.environ["ORDCON_DLIB_MODELS"] = str(Path(_models.origin).parent / "models")
 

@@ -51,7 +51,7 @@ class Cli:
 def start(*arguments, devices=1, module="ordcon_jax", **environment):
     """`ordcon` as a process of its own."""
     flags = os.environ["XLA_FLAGS"].replace("device_count=4", f"device_count={devices}")
-    return subprocess.Popen(
+    process = subprocess.Popen(
         [sys.executable, "-m", module, *map(str, arguments)],
         env=os.environ
         | {"XLA_FLAGS": flags, "PYTHONPATH": str(Path(__file__).parent)}
@@ -60,6 +60,9 @@ def start(*arguments, devices=1, module="ordcon_jax", **environment):
         stderr=subprocess.PIPE,
         text=True,
     )
+    if hasattr(os, "sched_setaffinity"):  # hosts on one core would wait for each other
+        os.sched_setaffinity(process.pid, os.sched_getaffinity(os.getppid()))
+    return process
 
 
 def finish(process):

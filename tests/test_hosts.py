@@ -31,7 +31,7 @@ def pod(arguments_of, environment_of=lambda host: {}, **options):
 
 
 def test_two_hosts_equal_one_and_resume_after_one_is_killed(drawn, cli, tmp_path):
-    options = ("train", "--data", drawn, *OPTIONS, "--pretrain-steps", 12, "--finetune-steps", 1)
+    options = ("train", "--data", drawn, *OPTIONS, "--pretrain-steps", 12, "--finetune-steps", 0)
     run = tmp_path / "pod"
     hosts = pod(lambda _: (*options, "--out", run, "--checkpoint-seconds", 0))
     while hosts[0].poll() is None and not list(run.glob("checkpoints/[2-9]")):

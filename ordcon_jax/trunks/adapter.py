@@ -67,7 +67,7 @@ class AdapterTrunk(Trunk):
         return random | {"constants": {"standardise": constants}}
 
     def is_placeholder(self, rows: np.ndarray) -> np.ndarray:
-        return ~rows.reshape(len(rows), -1).any(-1)
+        return np.count_nonzero(rows.reshape(len(rows), -1), axis=1) == 0
 
     def typical(self, variables: Variables, noise: np.ndarray) -> np.ndarray:
         constants = variables["constants"]["trunk"]["standardise"]

@@ -12,7 +12,7 @@ import ordcon_jax
 from age_datasets import InputError
 from age_datasets.storage.files import as_path
 from ordcon_jax.synthesis.ageing import Ager
-from support import SMOKE, UNTRAINED, edit_npz, split_of
+from support import SMOKE, UNTRAINED, edit_npz, made_up_table, split_of
 
 OPTIONS = (*SMOKE, "--feature-width", 4)
 
@@ -120,3 +120,12 @@ def test_the_commands_that_began_stored_runs_take_them_up(stored, cli, tmp_path,
     )
     assert "holds another run" in cli.error(*command, "--preset", "paper")
     assert 0 < cli.json(*command, *SMOKE)["resumed_from_step"] < 20
+
+
+def test_a_run_of_format_2_answers_as_it_did_and_resumes(stored, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(stored / "format-2", tmp_path / "copy"))
+    expected, rows = json.loads(Path("answers.json").read_text()), made_up_table(80)[0][:3]
+    np.testing.assert_allclose(ordcon_jax.load("table-run").predict(rows, 0.8), expected, atol=0.01)
+    shutil.rmtree("table-run/model")
+    assert cli.json("train", "--out", "table-run")["resumed_from_step"] == 20
+    np.testing.assert_allclose(ordcon_jax.load("table-run").predict(rows, 0.8), expected, atol=0.01)

@@ -7,13 +7,16 @@ OUT ?= runs/$(basename $(notdir $(patsubst %/,%,$(DATA))))
 # The supported Python that $(PYTHON) is not. It brings another JAX.
 OTHER_PYTHON ?= $(if $(findstring 3.11,$(shell $(PYTHON) --version)),3.12,3.11)
 
-.PHONY: demo test test-wheel lint lock benchmark
+.PHONY: demo test test-long test-wheel lint lock benchmark
 
 demo: $(VENV)/installed
 	$(BIN)/ordcon train --data "$(DATA)" --out "$(OUT)"
 
 test: $(VENV)/installed
-	$(BIN)/pytest -n 2 --dist worksteal -q
+	$(BIN)/pytest -n 2 --dist worksteal -q -m "not long"
+
+test-long: $(VENV)/installed
+	$(BIN)/pytest -n 2 --dist worksteal -q -m long
 
 test-wheel: $(VENV)/installed
 	.ci/test-wheel $(BIN)/uv $(OTHER_PYTHON)

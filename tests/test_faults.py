@@ -50,6 +50,7 @@ def test_a_signal_saves_and_the_same_command_resumes_exactly(
     assert cli.json(*command(tmp_path / "cut"))["resumed_from_step"] == 25
 
 
+@pytest.mark.long
 def test_a_killed_run_ends_bit_for_bit_like_one_left_alone(command, tmp_path):
     options = ("--checkpoint-seconds", 0, "--pretrain-steps", 12, "--finetune-steps", 12, "--json")
     alone, run = start(*command(tmp_path / "alone", *options)), tmp_path / "killed"

@@ -235,6 +235,7 @@ def test_the_regressor_works_in_a_pipeline_and_in_cross_validation():
     ids=["ifp", "ordcon"],
 )
 @pytest.mark.filterwarnings("ignore:No SVM can be trained")
+@pytest.mark.long
 def test_scikit_learns_checks(estimator):
     check_estimator(estimator, on_skip=None)
 

@@ -30,6 +30,7 @@ def pod(arguments_of, environment_of=lambda host: {}, **options):
     ]
 
 
+@pytest.mark.long
 def test_two_hosts_equal_one_and_resume_after_one_is_killed(drawn, cli, tmp_path):
     options = ("train", "--data", drawn, *OPTIONS, "--pretrain-steps", 12, "--finetune-steps", 0)
     run = tmp_path / "pod"
@@ -51,6 +52,7 @@ def test_two_hosts_equal_one_and_resume_after_one_is_killed(drawn, cli, tmp_path
     assert_trees_close(weights(run), weights(tmp_path / "alone"), atol=1e-4)
 
 
+@pytest.mark.long
 def test_hosts_that_share_only_a_bucket(embeddings, s3, cli, tmp_path):
     run = as_path(f"{s3.url}/runs/first")
     options = (

@@ -66,6 +66,7 @@ def test_the_age_loss_reaches_the_identity_features_of_a_frozen_backbone(embeddi
     assert np.abs(features[0] - features[1]).max() > 0.01
 
 
+@pytest.mark.long
 def test_training_learns_to_see_past_age_on_unseen_people(embeddings, cli, tmp_path):
     options = (
         "--feature-width",
@@ -138,6 +139,7 @@ def test_a_folder_of_views_serves_only_training_people(drawn, tmp_path):
     assert np.argwhere(views.rows >= 0).tolist() == [[5, 6]]
 
 
+@pytest.mark.long
 def test_the_generator_changes_age_and_keeps_the_person(cli, tmp_path):
     source, generator = tmp_path / "drawn", tmp_path / "generator"
     write_drawn_set(source, people=30, photos_each=8)
@@ -181,6 +183,7 @@ def test_align_is_the_distance_between_two_augmented_views(stored, drawn):
     assert 1e-3 < view_alignment(model, crops, rows) < between_faces / 3
 
 
+@pytest.mark.long
 def test_verify_identify_and_pairs_with_dlib(cli, tmp_path):
     source, run = tmp_path / "drawn", tmp_path / "run"
     write_drawn_set(source, people=10, photos_each=3)

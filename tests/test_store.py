@@ -27,6 +27,7 @@ def test_an_edited_label_or_image_changes_the_next_result(tmp_path):
     assert (age_datasets.load(table, landmarks="none").images != first.images).any()
 
 
+@pytest.mark.long
 def test_a_killed_preparation_and_two_at_once_leave_a_whole_store(drawn, tmp_path):
     store = {"TFDS_DATA_DIR": str(tmp_path)}
     doomed = start("data", "synthetic", **store)

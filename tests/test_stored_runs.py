@@ -36,6 +36,7 @@ def test_a_run_with_two_spellings_and_a_placeholder_resumes(folder, cli):
     assert cli.json("eval", run).items() <= result.items()
 
 
+@pytest.mark.long
 def test_a_cross_validation_by_image_goes_on_in_the_same_folds(folder, cli):
     run = folder / "person-key-run"
     first = json.loads((run / "fold-0" / "result.json").read_text())

@@ -44,6 +44,7 @@ def test_every_objective_lowers_its_loss_and_beats_the_median(objective, embeddi
     assert last < first
 
 
+@pytest.mark.long
 def test_four_devices_give_the_parameters_of_one(drawn, cli, tmp_path):
     """LARS, SGD and BatchNorm, on a batch that does not divide among the devices."""
     options = (
@@ -86,6 +87,7 @@ def test_cached_gradients_equal_whole_batch_gradients(embeddings, cli, tmp_path)
     assert_trees_close(weights(tmp_path / "whole"), weights(tmp_path / "cached"), atol=2e-6)
 
 
+@pytest.mark.long
 def test_the_papers_recipe_runs_in_chunks_and_bfloat16(drawn, cli, tmp_path):
     smaller = ("--backbone", "tiny", "--image-size", 16, "--feature-width", 16, "--chunk-size", 8)
     options = (

@@ -1,19 +1,23 @@
-"""A whole training step beside the same ResNet in PyTorch.
+"""A whole training step beside the same network in PyTorch.
 
-On a CPU: ResNet-18, 128 px, batch 32. On a GPU: the paper's ResNet-50 step in bfloat16.
-PyTorch gets its faster memory format, and has no augmentation or contrastive loss to compute.
+First the default recipe's DINOv2-small. Then a ResNet: on a CPU ResNet-18 at 128 px and batch 32,
+and on a GPU the paper's ResNet-50. A CPU computes in float32 and a GPU in bfloat16. PyTorch gets
+each of its ways, and has no augmentation or contrastive loss to compute.
 
-python benchmarks/step_speed.py
+python benchmarks/step_speed.py [dinov2 | resnet]
 """
 
 import os
+import sys
 from collections.abc import Callable
 from unittest import mock
 
 import jax
 import torch
 from torch import nn
+from transformers import Dinov2Model
 
+from dinov2_outputs import pooled
 from loss_speed import compiled, in_jax
 from ordcon_jax import losses
 from ordcon_jax.training.config import Config
@@ -50,7 +54,7 @@ def images_of(config: Config) -> int:
     return config.pretraining.batch_size * config.pretraining.augmentations
 
 
-def torch_step(
+def resnet_step(
     config: Config, device: str, memory_format: torch.memory_format
 ) -> Callable[[], float]:
     layout = TRUNKS[config.network.backbone].layout
@@ -69,15 +73,41 @@ def torch_step(
         nn.Linear(channels, config.network.feature_width),
     ]
     network = nn.Sequential(*layers).to(device, memory_format=memory_format)
-    optimizer = torch.optim.AdamW(network.parameters(), fused=True)
+    return stepping(network, network, config, device, memory_format)
+
+
+def dinov2_step(
+    config: Config, device: str, attention: str, *, compiles: bool = False
+) -> Callable[[], float]:
+    repository = TRUNKS[config.network.backbone].checkpoint.repository
+    trunk = Dinov2Model.from_pretrained(repository, attn_implementation=attention).train()
+    for frozen in (trunk.embeddings, trunk.encoder.layer[: config.pretraining.frozen_layers - 1]):
+        frozen.requires_grad_(False)
+    layer = nn.Linear(2 * trunk.config.hidden_size, config.network.feature_width)
+    network = nn.ModuleList([trunk, layer]).to(device)
+    forward = torch.compile(lambda images: layer(pooled(trunk, images)), disable=not compiles)
+    return stepping(network, forward, config, device, torch.contiguous_format)
+
+
+def stepping(
+    network: nn.Module,
+    forward: Callable[[torch.Tensor], torch.Tensor],
+    config: Config,
+    device: str,
+    memory_format: torch.memory_format,
+) -> Callable[[], float]:
+    learned = [parameter for parameter in network.parameters() if parameter.requires_grad]
+    optimizer = torch.optim.AdamW(learned, fused=True)
     shape = (images_of(config), 3, *[config.network.image_size] * 2)
     images = torch.randn(shape, device=device).to(memory_format=memory_format)
 
     def take() -> float:
         optimizer.zero_grad()
         with torch.autocast(device, torch.bfloat16, enabled=device == "cuda"):
-            loss = network(images).abs().mean()
+            loss = forward(images).abs().mean()
         loss.backward()
+        if config.pretraining.gradient_clip:
+            nn.utils.clip_grad_norm_(learned, config.pretraining.gradient_clip, foreach=True)
         optimizer.step()
         return loss.item()
 
@@ -94,32 +124,50 @@ def with_stock_gradients(config: Config) -> Callable[[], float]:
     return step
 
 
-def main() -> None:
-    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # PyTorch shares the GPU
-    if on_gpu := jax.default_backend() == "gpu":
-        torch.backends.cudnn.benchmark = True
-        config = make_config("paper", batch_size=512, chunk_size=None)  # one of eight GPUs' share
-    else:
-        config = make_config(image_size=128, batch_size=32, weights="random")
-    images, device = images_of(config), "cuda" if on_gpu else "cpu"
+def dinov2(device: str) -> None:
+    config = make_config(batch_size=512) if device == "cuda" else make_config()
     rivals = {
         "ours": our_step(config),
-        "PyTorch, channels last": torch_step(config, device, torch.channels_last),
-        "PyTorch, default format": torch_step(config, device, torch.contiguous_format),
+        "PyTorch, fused attention": dinov2_step(config, device, "sdpa"),
+        "PyTorch, plain attention": dinov2_step(config, device, "eager"),
+        "PyTorch, compiled": dinov2_step(config, device, "sdpa", compiles=True),
     }
-    if on_gpu:
+    report(config, race(rivals, 11))
+
+
+def resnet(device: str) -> None:
+    if device == "cuda":
+        config = make_config("paper", batch_size=512, chunk_size=None)  # one of eight GPUs' share
+    else:
+        config = make_config(backbone="resnet18", image_size=128, batch_size=32, weights="random")
+    images = images_of(config)
+    rivals = {
+        "ours": our_step(config),
+        "PyTorch, channels last": resnet_step(config, device, torch.channels_last),
+        "PyTorch, default format": resnet_step(config, device, torch.contiguous_format),
+    }
+    if device == "cuda":
         rivals["the loss alone"] = in_jax(compiled(losses.ordcon_loss, images), images)
     else:
         rivals["ours with XLA's own gradients"] = with_stock_gradients(config)
     seconds = race(rivals, 11)
-    if on_gpu:
+    if device == "cuda":
         print(f"The loss takes {seconds.pop('the loss alone') / seconds['ours']:.1%} of the step")
+    report(config, seconds)
+
+
+def report(config: Config, seconds: dict[str, float]) -> None:
     best = min(time for name, time in seconds.items() if name.startswith("PyTorch"))
     print(f"{config.network.backbone}, JAX {jax.__version__}, PyTorch {torch.__version__}\n")
     print("| Step | Images/s | Against PyTorch's best |\n|---|---|---|")
     for name, time in seconds.items():
-        print(f"| {name} | {images / time:.0f} | {best / time:.2f} |")
+        print(f"| {name} | {images_of(config) / time:.1f} | {best / time:.2f} |")
 
 
 if __name__ == "__main__":
-    main()
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # PyTorch shares the GPU
+    torch.backends.cudnn.benchmark = True
+    for name in sys.argv[1:] or ("dinov2", "resnet"):
+        {"dinov2": dinov2, "resnet": resnet}[name](
+            "cuda" if jax.default_backend() == "gpu" else "cpu"
+        )

@@ -17,8 +17,9 @@ def our_step(config: Config) -> Callable[[], float]:
     """Each call takes a step: reading, augmentation, the loss and the optimiser included."""
     keep_freed_memory()
     rng, rows = np.random.default_rng(0), np.arange(config.pretraining.batch_size)
-    images = rng.integers(256, size=(len(rows), 128, 128, 3), dtype=np.uint8)
-    examples = Examples(images, rows % 101.0, rows.astype(str), rows, rows)
+    framing = config.framing
+    images = rng.integers(256, size=(len(rows), framing.size, framing.size, 3), dtype=np.uint8)
+    examples = Examples(images, rows % 101.0, rows.astype(str), rows, rows, framing=framing)
     task = OrderedTask(resolve(config, Situation()), examples)
     stage = task.stages()[0]
     step, batch = make_step.__wrapped__(stage.program), stage.batch(0)  # never a shared one

@@ -75,6 +75,12 @@ def caveats(result: Mapping[str, Any]) -> list[str]:
             f"Overlap: {overlap['person']:,} of these {rows} show a person seen in training, "
             f"and {overlap['image']:,} are copies of a training {rows[:-1]}."
         )
+    if extra := result.get("extra_data"):
+        lines.append(
+            f"Extra data{', at most in one fold' * ('fold' not in result)}: {extra['rows']:,} "
+            f"{rows} trained on. Left out: {extra['held_out_copies']:,} copies of held-out {rows}, "
+            f"{extra['held_out_people']:,} more of held-out people, {extra['unusable']:,} unusable."
+        )
     if result.get("evaluated_on") == "validation":
         lines.append(f"These {rows} also chose and calibrated the model; test it on another set.")
     if result.get("note"):

@@ -86,7 +86,7 @@ def test_hosts_that_share_only_a_bucket(embeddings, s3, cli, tmp_path):
 def test_a_remote_store_is_mirrored_on_a_host_that_never_prepared_it(
     drawn, s3, tmp_path, monkeypatch
 ):
-    from age_datasets import DataOptions, load
+    from age_datasets import DataOptions, Framing, load
     from age_datasets.store import open_prepared, prepare
 
     local = load(drawn)
@@ -94,7 +94,12 @@ def test_a_remote_store_is_mirrored_on_a_host_that_never_prepared_it(
     location = prepare(drawn, DataOptions())
     assert location.startswith(s3.url)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "another host"))
-    assert (open_prepared(location, DataOptions()).images == local.images).all()
+    assert (open_prepared(location, drawn, DataOptions()).images == local.images).all()
+
+    small = Framing(32, 0.26)
+    cut = open_prepared(location, drawn, DataOptions()).framed(small).images
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "a host without the photos"))
+    assert (open_prepared(location, "absent", DataOptions()).framed(small).images == cut).all()
 
 
 def test_unshared_storage_is_refused_at_the_start(embeddings, tmp_path):

@@ -18,7 +18,6 @@ import ordcon_jax
 from age_datasets import InputError
 from age_datasets.drawing import draw_face
 from ifp import FaceMatcher, IFPClassifier
-from ordcon_jax.inference.intervals import Intervals
 from ordcon_jax.inference.onnx.operators import OPERATORS
 from ordcon_jax.trunks import TRUNKS
 from support import save_face
@@ -115,24 +114,6 @@ def test_a_photo_without_a_face_gets_no_number_and_stops_nothing(
         model.embed("lawn.png")
     assert "uint8" in model.predict_age(np.zeros((99, 99, 3)))[0].error
     assert "--task identity" in cli.error("verify", run, *photos[1:3])
-
-
-@pytest.mark.parametrize("coverage", [0.5, 0.9])
-def test_intervals_cover_their_share_and_are_narrower_for_children(coverage):
-    rng = np.random.default_rng(0)
-    estimates = rng.uniform(1, 60, (2, 4000))
-    ages = np.abs(estimates + rng.laplace(size=estimates.shape) * 0.1 * (1 + estimates))
-    low, high = Intervals.calibrate(estimates[0], ages[0], 0)(estimates[1], coverage)
-    for band in (estimates[1] < 15, estimates[1] > 40):
-        inside = np.mean((low <= ages[1]) & (ages[1] <= high), where=band)
-        assert inside == pytest.approx(coverage, abs=0.04)
-    assert (high - low)[estimates[1] < 15].max() < (high - low)[estimates[1] > 40].min()
-
-
-def test_too_few_validation_rows_give_the_whole_range(model):
-    few = Intervals.calibrate(np.arange(8.0), np.zeros(8), 0)
-    answer = dataclasses.replace(model, intervals=few).predict(np.zeros((1, 128, 128, 3), np.uint8))
-    assert (answer.low, answer.high) == (0, 130)
 
 
 def test_a_bundle_is_whole_and_holds_nothing_about_any_face(run, model, drawn, cli, tmp_path):

@@ -118,7 +118,7 @@ def test_test_people_influence_nothing(embeddings, cli, tmp_path):
     assert_trees_close(
         (plain.variables, plain.readout), (altered.variables, altered.readout), rtol=0
     )
-    assert (plain.intervals.factors == altered.intervals.factors).all()
+    assert (plain.intervals.scores == altered.intervals.scores).all()
     assert altered.details["measured"]["mae"] > 30
 
 

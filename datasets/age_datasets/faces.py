@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,6 +40,8 @@ class Faces:
         label: The name of what is to be learned.
         values: That label in float64, unless it is age.
         columns: The titles of a table of numbers' inputs.
+        closeness: The median distance of the eyes, as a share of their photo's side. 0 if unknown.
+        recrop: Gives the store's crops of these faces in any framing.
     """
 
     images: np.ndarray
@@ -60,9 +63,23 @@ class Faces:
     label: str = AGE
     values: np.ndarray | None = None
     columns: tuple[str, ...] = ()
+    closeness: float = 0.0
+    recrop: Callable[["Faces", Framing], np.ndarray] | None = None
 
     def __len__(self) -> int:
         return len(self.files)
+
+    def framed(self, framing: Framing) -> "Faces":
+        """The same faces in another framing, cut from their photos by the eyes that are known.
+
+        The crops are made once, and kept in the store. Embeddings stay as they are.
+        """
+        framing = dataclasses.replace(framing, landmarks=self.framing.landmarks)
+        if framing == self.framing or self.embeddings is not None:
+            return self
+        if not self.recrop:
+            raise InputError("these faces have no photos to crop again: open their source instead")
+        return dataclasses.replace(self, images=self.recrop(self, framing), framing=framing)
 
     @property
     def synthetic(self) -> bool:

@@ -25,19 +25,25 @@ ProtocolName = Literal[
     "morph-id-2",
 ]
 Landmarks = Literal["68", "5", "none"]
+Fill = Literal["edge", "grey"]
 
 
 @dataclasses.dataclass(frozen=True)
 class Framing:
     """Where the eyes lie in a crop. The distance and height are fractions of its side.
 
-    The defaults are close to UTKFace's crop and to dlib's own, so that neither needs much padding.
+    The defaults are the standard framing. It is close to UTKFace's crop and to dlib's own, so that
+    neither needs much padding.
+
+    Attributes:
+        fill: What stands where the crop leaves the photo: its border, repeated, or grey.
     """
 
     size: int = 128
     eye_distance: float = 0.36
     eye_height: float = 0.33
     landmarks: Landmarks = "68"
+    fill: Fill = "edge"
 
 
 @dataclasses.dataclass(frozen=True)

@@ -22,6 +22,7 @@ COMMANDS = {
     "crossval": Command("crossval", "Train and score every fold. Run it again to resume."),
     "experiment": Command("experiment", "Compare objectives or settings. Run it again to resume."),
     "report": Command("report", "Write one self-contained HTML page about runs."),
+    "calibrate": Command("calibrate", "Fit a model's intervals or threshold to your own data."),
     "predict": Command("predict", "Estimate age, or a model's own label, in photos or a table."),
     "verify": Command("verify", "Tell whether two photos show one person."),
     "identify": Command("identify", "Find the people in photos in a gallery."),

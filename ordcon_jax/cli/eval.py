@@ -10,12 +10,10 @@ from ordcon_jax.cli.parsing import Output, parse, positional
 from ordcon_jax.cli.results import result_lines
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Arguments:
-    run: str = positional()
-    """A run, or a bundle together with --data."""
-    data: str | None = None
-    """Score all of this other set, in place of the run's held-out part."""
+@dataclasses.dataclass(frozen=True)
+class OtherSet:
+    """How to read --data. It is aligned as the model's training data was."""
+
     dataset: DatasetName | None = None
     """The kind of that set. Recognised from its file names when left out."""
     person_column: str | None = None
@@ -24,6 +22,15 @@ class Arguments:
     """The column of the model's label, if that set names it otherwise."""
     drop_columns: tuple[str, ...] = ()
     """Columns of a table of numbers to pass over."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Arguments:
+    run: str = positional()
+    """A run, or a bundle together with --data."""
+    data: str | None = None
+    """Score all of this other set, in place of the run's held-out part."""
+    reading: OtherSet
     pairs: str | None = None
     """Identity: a ten-fold list of `left right flag` lines, or `cacd-vs`."""
     distractors: str | None = None
@@ -38,12 +45,7 @@ def run(arguments: Sequence[str]) -> None:
     result = evaluate(
         args.run,
         args.data,
-        DataOptions(
-            args.dataset,
-            person_column=args.person_column,
-            label=args.label,
-            drop_columns=args.drop_columns,
-        ),
+        DataOptions(**vars(args.reading)),
         pairs=args.pairs,
         distractors=args.distractors,
     )

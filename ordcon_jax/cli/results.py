@@ -9,6 +9,8 @@ from ordcon_jax.formatting import caveats, heading, number, percent, quantity
 
 def result_lines(result: Json) -> Iterator[str]:
     yield heading(result)
+    if "objective" in result:
+        yield f"Trunk {result['backbone']}, objective {result['objective']}"
     yield from {"identity": _identity, "pairs": _pairs}.get(result["task"], _estimates)(result)
     for name, mean in result.get("mean_over_folds", {}).items():
         style = quantity if name.endswith("mae") else percent

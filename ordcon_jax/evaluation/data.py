@@ -5,12 +5,12 @@ import dataclasses
 import os
 from typing import Any, get_args
 
-from age_datasets import SYNTHETIC, DataOptions, Faces, InputError
+from age_datasets import SYNTHETIC, DataOptions, Faces, Framing, InputError
 from age_datasets.options import DatasetName, FirstEdition
 from age_datasets.results import Json
 from age_datasets.sources import first_edition
 from age_datasets.storage.files import as_path
-from age_datasets.store import open_prepared, prepare
+from age_datasets.store import absolute_source, open_prepared, prepare
 from ordcon_jax.labels import label_named
 from ordcon_jax.settings import build, flat
 from ordcon_jax.training.engine import hosts
@@ -42,8 +42,7 @@ class Data:
         # Absolute, so that the run can be evaluated from any folder.
         if options.keep_people:
             options = dataclasses.replace(options, keep_people=str(as_path(options.keep_people)))
-        absolute = SYNTHETIC if os.fspath(source) == SYNTHETIC else str(as_path(source))
-        return cls(open_prepared(location, reading), absolute, options)
+        return cls(open_prepared(location, source, reading), absolute_source(source), options)
 
     @classmethod
     def open_for(cls, out: str | os.PathLike[str], source: str | None, stated: Json) -> "Data":
@@ -99,7 +98,13 @@ class Data:
     @property
     def situation(self) -> Situation:
         faces = self.faces
-        return Situation(_KINDS.get(faces.dataset, "images"), len(faces), label_named(faces.label))
+        kind = _KINDS.get(faces.dataset, "images")
+        return Situation(kind, len(faces), label_named(faces.label), faces.closeness)
+
+    def framed(self, framing: Framing) -> "Data":
+        """Host 0 cuts any crops that the store lacks, since only it sees the source."""
+        hosts.on_leader(lambda: len(self.faces.framed(framing)))
+        return dataclasses.replace(self, faces=self.faces.framed(framing))
 
     def changes(self, stored: StoredData) -> list[str]:
         now = self._fingerprints(stored.edition)

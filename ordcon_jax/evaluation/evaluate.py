@@ -64,7 +64,7 @@ def evaluate(
     if own := _own_data(model, run, source):
         faces, split = own.faces, read_split(run)
     elif source:
-        faces = Data.open(source, _reading_for(model, options or DataOptions())).faces
+        faces = Data.open(source, reading_for(model, options or DataOptions())).faces
         faces.require_no_doubt()
         model = dataclasses.replace(model, lineage=lineage_of(model, path, faces))
     else:
@@ -82,7 +82,7 @@ def evaluate(
     )
 
 
-def _reading_for(model: Model, options: DataOptions) -> DataOptions:
+def reading_for(model: Model, options: DataOptions) -> DataOptions:
     """As the model's own data was aligned, and for its label unless a column is named."""
     is_table = model.intake.columns or model.label != AGE
     label = options.label or (model.label.name if is_table else None)
@@ -138,7 +138,7 @@ def _score_pairs(model: Model, faces: Faces, listing: str) -> Result:
 
 
 def _score_megaface(model: Model, faces: Faces, rows: np.ndarray, source: str) -> MegaFace:
-    others = Data.open(source, _reading_for(model, DataOptions("photos"))).faces
+    others = Data.open(source, reading_for(model, DataOptions("photos"))).faces
     usable = np.flatnonzero(~Seen.of(faces, np.arange(len(faces))).images_in(others))
     rows = rows[np.sort(np.unique(faces.digests[rows], return_index=True)[1])]
     inputs = model.read_set(others)

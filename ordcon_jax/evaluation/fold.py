@@ -13,6 +13,7 @@ from age_datasets.protocols.lineage import Lineage
 from ordcon_jax.evaluation.aged_views import view_source
 from ordcon_jax.evaluation.ancestry import Parent, refuse_seen
 from ordcon_jax.evaluation.data import Data
+from ordcon_jax.evaluation.extra import ExtraData
 from ordcon_jax.evaluation.results import Result, read_result, score_split, write_result
 from ordcon_jax.evaluation.splits import Folds, protocol_name, split_fingerprint, write_split
 from ordcon_jax.inference.bundle import DESCRIPTION_FILE, read_bundle, write_bundle
@@ -24,6 +25,7 @@ from ordcon_jax.training.examples import Examples
 from ordcon_jax.training.fingerprints import code_fingerprints
 from ordcon_jax.training.presets import Recipe, resolve
 from ordcon_jax.training.tasks import TASKS
+from ordcon_jax.training.tasks.origins import beside_parent
 from ordcon_jax.training.trainer import train_model
 
 
@@ -39,17 +41,20 @@ def train(data: Data, config: Config, out: str | os.PathLike[str]) -> Result:
 
 
 def plan(data: Data, config: Config, run: Run, kind: Kind) -> tuple[Recipe, Folds]:
-    recipe = resolve(config, data.situation, run.settings_if_any(Config, kind))
+    stored = run.settings_if_any(Config, kind)
+    recipe = resolve(config, beside_parent(data.situation, config), stored)
     folds = Folds(data, recipe.config.splitting, run)
     return recipe.split_by(folds.splitting), folds
 
 
 def train_split(data: Data, split: Split, recipe: Recipe, run: Run) -> Result:
-    faces, config = data.faces, recipe.config
-    faces.require_labels()
-    recipe.label.check(faces.labels)
+    config = recipe.config
+    data.faces.require_labels()
+    recipe.label.check(data.faces.labels)
     if TASKS[config.task].has_identity:
-        faces.require_people()
+        data.faces.require_people()
+    data = data.framed(config.framing)
+    faces, extra = data.faces, ExtraData.open(data, split, recipe)
     parent, views = Parent.read(config.network.init_from, faces), view_source(data, split, recipe)
     # A run that the first release began goes on, and its result tells what it has seen.
     if is_new := data.edition > 1:
@@ -64,6 +69,7 @@ def train_split(data: Data, split: Split, recipe: Recipe, run: Run) -> Result:
         views=views.fingerprint,
         init_from=parent.fingerprint,
         **code_fingerprints(recipe),
+        **extra.fingerprints,
     )
     with run.claimed("train", config, record):
         if hosts.on_leader(lambda: _is_finished(run)):
@@ -79,12 +85,18 @@ def train_split(data: Data, split: Split, recipe: Recipe, run: Run) -> Result:
             faces.columns,
             faces.framing if faces.embeddings is None else None,
             faces.dataset,
+            faces.folder,
         )
+        examples = extra.added_to(examples, recipe)
         model, course = train_model(recipe, examples, run, parent.model, is_new=is_new)
         own = Lineage.of(faces, split.train, split.validation)
-        model = dataclasses.replace(model, lineage=own | parent.lineage | views.lineage)
+        model = dataclasses.replace(
+            model, lineage=own | extra.lineage | parent.lineage | views.lineage
+        )
         measured, scores = score_split(model, faces, split)
         measured = measured.under(protocol_name(config.splitting), config.splitting.fold)
+        context = dataclasses.replace(measured.context, extra_data=extra.count)
+        measured = dataclasses.replace(measured, context=context)
         result = dataclasses.replace(measured, course=course)
 
         def store() -> None:

@@ -81,6 +81,7 @@ class Result(Record):
 def score_split(model: Model, faces: Faces, split: Split) -> tuple[Result, Scores]:
     """The test rows or, where the protocol holds out none, the validation rows."""
     scorer, context = SCORERS[model.task], Context.of(model.lineage, faces, split)
+    context = context.made_by(model.details.config)
     scores = scorer.score(model, faces, getattr(split, context.evaluated_on), split)
     return Result(model.task, model.label, context, scorer.summarise(scores, model.label)), scores
 
@@ -114,7 +115,7 @@ def read_result(run: Run) -> tuple[Result, Scores]:
     with parsing(both):
         for name in figures.keys() & {"images", "mae", "coverage", "interval_width", "rank1"}:
             require(saved[name] == figures[name] or np.isclose(saved[name], figures[name], atol=0))
-        result = Result(task, label, checked(Context, saved), figures)
+        result = Result(task, label, checked(Context, saved).made_by(record.config), figures)
         require(result.context.protocol)
         if record.kind == "crossval":
             return dataclasses.replace(result, spread=checked(Spread, saved)), scores

@@ -7,7 +7,8 @@ from age_datasets import Faces
 from age_datasets.protocols import Split
 from age_datasets.protocols.lineage import Lineage
 from age_datasets.protocols.split import Overlap, by_image_note, counted, join_notes
-from age_datasets.results import Record, if_known
+from age_datasets.results import Json, Record, if_known
+from ordcon_jax.evaluation.extra import ExtraCount
 from ordcon_jax.evaluation.identity_scores import IDENTITY
 from ordcon_jax.evaluation.ordered_scores import ORDERED
 from ordcon_jax.evaluation.scorer import Scorer
@@ -33,9 +34,12 @@ class Context(Record):
     skipped: int
     protocol: str | None = if_known()
     fold: int | None = if_known()
+    backbone: str | None = if_known()
+    objective: str | None = if_known()
     evaluated_on: Literal["test", "validation"]
     overlap: Overlap
     note: str
+    extra_data: ExtraCount | None = if_known()
 
     @classmethod
     def of(cls, lineage: Lineage | None, faces: Faces, split: Split) -> "Context":
@@ -63,10 +67,20 @@ class Context(Record):
 
     @classmethod
     def pooled(cls, folds: list["Context"]) -> "Context":
+        """The counts of extra data are the highest that any fold has."""
         notes = dict.fromkeys(note for fold in folds for note in fold.note.split("; "))
         overlaps = [fold.overlap for fold in folds]
         overlap = Overlap(sum(one.person for one in overlaps), sum(one.image for one in overlaps))
-        return dataclasses.replace(folds[0], fold=None, overlap=overlap, note=join_notes(*notes))
+        counts = [dataclasses.astuple(fold.extra_data) for fold in folds if fold.extra_data]
+        extra = ExtraCount(*map(max, zip(*counts, strict=True))) if counts else None
+        return dataclasses.replace(
+            folds[0], fold=None, overlap=overlap, note=join_notes(*notes), extra_data=extra
+        )
+
+    def made_by(self, settings: Json) -> "Context":
+        return dataclasses.replace(
+            self, backbone=settings["backbone"], objective=settings["objective"]
+        )
 
     def with_image_note(self, faces: Faces) -> "Context":
         """The first release's results do not say that they were split by image."""

@@ -17,6 +17,7 @@ class Experiment:
     Attributes:
         arms: What sets each arm apart, by its name.
         shared: What all arms have in common, unless the user says otherwise.
+        on_photos: More of that, for photos under the default preset.
         tuned: Each fold's validation people choose among three settings of an arm.
         elsewhere: The arms train on all of the other set, and never see the data they are
             scored on.
@@ -25,6 +26,7 @@ class Experiment:
 
     arms: dict[str, Settings]
     shared: Settings = dataclasses.field(default_factory=dict)
+    on_photos: Settings = dataclasses.field(default_factory=dict)
     seeds: int = 1
     tuned: bool = False
     elsewhere: bool = False
@@ -35,6 +37,7 @@ def _by_objective(*names: str) -> dict[str, Settings]:
     return {name: {"objective": name} for name in names}
 
 
+_RESNET = {"backbone": "resnet18"}
 _FROZEN_IDENTITY = {"task": "identity", "backbone": "dlib"}
 
 EXPERIMENTS = {
@@ -52,8 +55,11 @@ EXPERIMENTS = {
     ),
     "lopo": Experiment(_by_objective("ordcon"), {"backbone": "dlib", "protocol": "lopo"}),
     "cross-dataset": Experiment(
-        _by_objective("ordcon", "l1", "rank-n-contrast"), {"protocol": "all"}, elsewhere=True
+        _by_objective("ordcon", "l1", "rank-n-contrast"),
+        {"protocol": "all"},
+        _RESNET,
+        elsewhere=True,
     ),
     "transfer": Experiment(_by_objective("ordcon"), parent="cross-dataset/ordcon"),
-    "imagenet": Experiment(_by_objective("ordcon", "l1")),
+    "imagenet": Experiment(_by_objective("ordcon", "l1"), on_photos=_RESNET),
 }

@@ -77,7 +77,7 @@ def compare(arms: dict[str, list[Scores]], faces: Faces, like: Result) -> Compar
         means = {key: float(np.mean([one[key] for one in summaries])) for key in shown}
         rows.append(Arm(name=name, measures=measures, means=means))
     scored = np.unique(np.concatenate([scores["rows"] for scores in next(iter(arms.values()))]))
-    context = dataclasses.replace(like.context, fold=None)
+    context = dataclasses.replace(like.context, fold=None, objective=None)  # each arm has its own
     return Comparison(
         context=context, label=like.label.name, images=len(scored), seeds=len(first), arms=rows
     )

@@ -64,8 +64,10 @@ def run_experiment(
                 f"{name} starts from {parent.folder}: run that experiment, or give `init_from`"
             )
         overrides["init_from"] = str(parent.folder)
+    is_usual = (preset or "small", (other or data).situation.inputs) == ("small", "images")
+    shared = experiment.shared | (experiment.on_photos if is_usual else {})
     configs = {
-        arm: make_config(preset, **(experiment.shared | overrides | own))
+        arm: make_config(preset, **(shared | overrides | own))
         for arm, own in experiment.arms.items()
     }
     begun = hosts.on_leader(lambda: (run := _first_run(folder)) and str(run.folder))
@@ -131,7 +133,8 @@ def _train_elsewhere(
         at_home_result = train(other, config, run.folder)
         at_home[arm] = [read_result(run)[1]]
         model = read_bundle(run.folder)
-        away_result, scores = score_split(model, data.faces, unseen_part(data.faces, model))
+        faces = data.framed(model.framing).faces if model.framing else data.faces
+        away_result, scores = score_split(model, faces, unseen_part(faces, model))
         away[arm] = [scores]
     own = compare(at_home, other.faces, at_home_result)
     return dataclasses.replace(compare(away, data.faces, away_result), other=own)

@@ -14,7 +14,7 @@ from age_datasets.errors import parsing, require
 from age_datasets.protocols.lineage import Lineage
 from age_datasets.results import Json, if_known, inline
 from age_datasets.storage.files import as_path, write_whole
-from age_datasets.storage.formats import Format
+from age_datasets.storage.formats import Arrays, Format
 from age_datasets.storage.records import read_json
 from ordcon_jax.inference.card import model_card
 from ordcon_jax.inference.details import Details
@@ -51,7 +51,15 @@ class _Description:
     unsealed: bool | None = if_known()
 
 
-BUNDLE = Format(_Description, (bundle_from_format_1,))
+def _from_format_2(saved: Json, arrays: Arrays) -> tuple[Json, Arrays]:
+    """Its intervals had one band."""
+    if saved["task"] != "ordered":
+        return saved, arrays
+    band = {"band_rows": [len(arrays["interval_factors"])]}
+    return saved | {"estimator": saved["estimator"] | band}, arrays
+
+
+BUNDLE = Format(_Description, (bundle_from_format_1, _from_format_2))
 
 
 def write_bundle(model: Model, folder: epath.Path) -> None:
@@ -75,7 +83,12 @@ def write_bundle(model: Model, folder: epath.Path) -> None:
     BUNDLE.write_with_arrays(folder / DESCRIPTION_FILE, description, flat)
 
 
-def read_bundle(path: str | os.PathLike[str], trunk: Trunk | None = None) -> Model:
+def read_architecture(path: str | os.PathLike[str]) -> Architecture:
+    description = _model_folder(path) / DESCRIPTION_FILE
+    return BUNDLE.read_with_arrays(description)[0].architecture
+
+
+def _model_folder(path: str | os.PathLike[str]) -> epath.Path:
     folder = as_path(path)
     if (folder / RUN_FILE).exists():
         folder /= MODEL_FOLDER
@@ -86,6 +99,11 @@ def read_bundle(path: str | os.PathLike[str], trunk: Trunk | None = None) -> Mod
             )
     if not (folder / DESCRIPTION_FILE).exists():
         raise InputError(f"{path} is neither a run nor a bundle: give the folder of one")
+    return folder
+
+
+def read_bundle(path: str | os.PathLike[str], trunk: Trunk | None = None) -> Model:
+    folder = _model_folder(path)
     model = _read_model(folder, trunk)
     if model.lineage is None and (folder.parent / RUN_FILE).exists():
         split = read_json(folder.parent / SPLIT_FILE)

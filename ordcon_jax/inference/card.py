@@ -26,8 +26,8 @@ _IDENTITY_USE = (
 )
 
 
-def data_terms(dataset: str, framing: Framing | None) -> list[str]:
-    terms = [_DATA_TERMS.get(dataset, _OWN_DATA_TERMS)]
+def data_terms(datasets: tuple[str, ...], framing: Framing | None) -> list[str]:
+    terms = [_DATA_TERMS.get(dataset, _OWN_DATA_TERMS) for dataset in datasets]
     if framing and framing.landmarks == "68":
         terms.append("dlib's 68-point landmark model, which aligns its photos: no commercial use.")
     return terms
@@ -51,10 +51,12 @@ def model_card(model: Model) -> str:
         f"Trained with the `{config['objective']}` objective on {data.training_rows:,} {rows} of "
         f"{kind}, with {name} from {data.label_min:.10g} to {data.label_max:.10g}"
         + (f", under fold {config['fold']} of the `{protocol}` protocol" if protocol else "")
+        + (f", and on {data.extra_rows:,} from other sources" if data.extra_rows else "")
         + ". `model.json` holds every setting.",
         "",
         "## Measured error",
         "",
+        *_calibration(model, rows),
         *_figures(model.details.measured, label, rows),
         "",
         "## Terms that it inherits",
@@ -62,6 +64,13 @@ def model_card(model: Model) -> str:
         *(f"- {term}" for term in model.details.terms),
     ]
     return "\n".join(lines) + "\n"
+
+
+def _calibration(model: Model, rows: str) -> list[str]:
+    if not (sample := model.details.calibrated_on):
+        return []
+    what = "threshold was" if model.task == "identity" else "intervals were"
+    return [f"Its {what} fitted afterwards to {sample.rows:,} other {rows} ({sample.dataset}).", ""]
 
 
 def _figures(measured: Json, label: Label, rows: str) -> list[str]:

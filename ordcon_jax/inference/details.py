@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from age_datasets.results import Json, Record
+from age_datasets.results import Json, Record, if_known
 
 
 @dataclasses.dataclass(frozen=True)
@@ -13,6 +13,13 @@ class TrainedOn:
     label_min: float
     label_max: float
     label_median: float | None
+    extra_rows: int = 0
+
+
+@dataclasses.dataclass(frozen=True)
+class CalibratedOn:
+    dataset: str
+    rows: int
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,6 +32,7 @@ class Details(Record):
         validation: The scores that chose it.
         readout: The kind that they chose, for an ordered label.
         measured: The JSON of its result on held-out rows.
+        calibrated_on: The sample that gave its intervals or threshold, if validation did not.
     """
 
     config: Json
@@ -33,3 +41,4 @@ class Details(Record):
     validation: dict[str, float]
     readout: str | None = None
     measured: Json = dataclasses.field(default_factory=dict)
+    calibrated_on: CalibratedOn | None = if_known()

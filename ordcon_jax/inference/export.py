@@ -29,8 +29,7 @@ def export(model: Model, format: str, out: str | os.PathLike[str]) -> float:
     path, writers = as_path(out), {"bundle": _bundle, "stablehlo": _stablehlo, "onnx": _onnx}
     if format not in writers:
         raise InputError(f"`format` must be bundle, stablehlo or onnx, not {format}")
-    if path.exists() and not (format == "bundle" and is_vacant(path)):
-        raise InputError(f"{out} already exists: choose another path, or delete it")
+    require_new(out, format)
     rows = lifelike_rows(model, max(_CHECKED_BATCHES))
     with jax.enable_x64(model.needs_64_bits):
         content, runner = writers[format](model, rows)
@@ -41,6 +40,11 @@ def export(model: Model, format: str, out: str | os.PathLike[str]) -> float:
         path.parent.mkdir(parents=True, exist_ok=True)
         write_whole(path, content)
     return difference
+
+
+def require_new(out: str | os.PathLike[str], format: str) -> None:
+    if (path := as_path(out)).exists() and not (format == "bundle" and is_vacant(path)):
+        raise InputError(f"{out} already exists: choose another path, or delete it")
 
 
 def _forward(model: Model, rows: Any) -> Outputs:

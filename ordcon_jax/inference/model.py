@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from age_datasets import Faces, Framing, InputError
+from age_datasets.photos.cropping import is_standard_crop, reframe
 from age_datasets.photos.probes import Photos, Probe, find_probes, require_crops
 from age_datasets.protocols.lineage import Lineage
 from age_datasets.results import Json
@@ -21,6 +22,20 @@ from ordcon_jax.models.encoder import Encoder, Features
 from ordcon_jax.trunks.base import Architecture, Trunk, Variables
 
 _ZEROS = "all zeros: a placeholder, and no face"
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Reframed:
+    """Standard crops, which become crops in this framing as they are read."""
+
+    crops: Any
+    framing: Framing
+
+    def __len__(self) -> int:
+        return len(self.crops)
+
+    def __getitem__(self, row: int) -> np.ndarray:
+        return reframe(self.crops[np.array([row])][0], Framing(), self.framing)
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -116,11 +131,14 @@ class Model(abc.ABC):
         check_kind(self.trunk, array)
         if isinstance(array, np.ndarray) and (unfit := self.trunk.is_placeholder(array)).any():
             raise InputError(f"row {unfit.argmax()} is {_ZEROS}: leave out such rows")
+        if self.framing and is_standard_crop(array.shape[1:3], self.framing):
+            array = as_array(_Reframed(array, self.framing))
         return self._checked(self.trunk.extract(array, self.framing), None)
 
     def read_set(self, faces: Faces) -> Inputs:
         if faces.embeddings is None and not self.framing and self.trunk.takes != "vectors":
             raise InputError("this model was fitted on arrays, not faces: give such to its predict")
+        faces = faces.framed(self.framing) if self.framing else faces
         return self._checked(self.trunk.inputs_in(faces), self.intake.places_of(faces.columns))
 
     def encode(self, inputs: Inputs, rows: np.ndarray | None = None) -> Features:

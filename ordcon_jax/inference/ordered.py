@@ -15,13 +15,14 @@ from age_datasets.photos.probes import Photos
 from age_datasets.results import Json, as_json
 from age_datasets.storage.formats import Arrays
 from age_datasets.storage.records import checked
-from ordcon_jax.inference.intervals import COVERAGE, Intervals
+from ordcon_jax.inference.intervals import COVERAGE, Intervals, Reading
 from ordcon_jax.inference.model import Model
-from ordcon_jax.labels import AGE, STEP, Scale
+from ordcon_jax.labels import AGE, STEP, Label, Scale
 from ordcon_jax.models.encoder import Features
 from ordcon_jax.models.heads import HEADS, Readout
 
 _PROBES_AT_A_TIME = 256
+_DECADE = 10
 _SNAP = 16 * STEP
 
 
@@ -61,10 +62,24 @@ class AgeEstimate:
 class _Stored:
     head: str
     scale: Scale
-    power: float
+    power: float | None
     origin: float
     only_coverage: float | None
+    band_rows: tuple[int, ...]
+    band_edges: tuple[float, ...] = ()
+    flattered: bool = True
     grades: tuple[float, ...] = ()
+
+
+def read_out(readout: Readout, features: np.ndarray) -> Reading:
+    return Reading(*jax.tree.map(lambda part: np.asarray(part, np.float64), readout(features)))
+
+
+def fit_intervals(
+    reading: Reading, labels: np.ndarray, label: Label, scale: Scale, origin: float, flattered: bool
+) -> Intervals:
+    band_width = _DECADE if label == AGE else None
+    return Intervals.calibrate(reading, scale.learned(labels), origin, band_width, flattered)
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -86,13 +101,14 @@ class OrderedModel(Model):
         """Estimate the label of rows like those that `fit` took. It looks for no faces.
 
         Args:
-            coverage: The share of such rows whose label lies inside the interval. Where
-                validation was too small to promise it, the interval is the label's whole range.
+            coverage: The share of such rows whose label lies inside the interval, within each
+                band of the true label. Where validation was too small to promise that, the
+                interval widens, up to the label's whole range.
 
         Returns:
             `[N]` float64 arrays, or dates if the labels were.
         """
-        self.intervals(np.zeros(0), coverage)  # it refuses a coverage before any work is done
+        self.intervals.factors(coverage)  # it refuses a coverage before any work is done
         answer = self.estimate(self.encode(self.read(inputs)), coverage)
         if not self.label.dates:
             return answer
@@ -140,18 +156,28 @@ class OrderedModel(Model):
         return self.details.data.label_median or 0.0
 
     def estimate(self, features: Features, coverage: float = COVERAGE) -> Prediction:
-        learned = np.asarray(self.readout(features["ordered"]), np.float64)
+        reading = read_out(self.readout, features["ordered"])
         with np.errstate(over="ignore"):
-            return Prediction(*map(self._snapped, (learned, *self.intervals(learned, coverage))))
+            ends = self.intervals(reading, coverage)
+            return Prediction(*map(self._snapped, (reading.estimates, *ends)))
+
+    def calibrated(self, features: Features, labels: np.ndarray) -> Self:
+        """With intervals from these rows, which had no part in training or choosing it."""
+        reading = read_out(self.readout, features["ordered"])
+        fitted = fit_intervals(
+            reading, labels, self.label, self.scale, self.intervals.origin, False
+        )
+        return dataclasses.replace(self, intervals=fitted)
 
     def embedding(self, features: Features) -> Any:
         return features["ordered"]
 
     def outputs(self, features: Features) -> dict[str, Any]:
         with jax.enable_x64(False):
-            learned = self.readout(features["ordered"])
-        learned = learned.astype(jnp.float64 if self.scale.needs_64_bits else jnp.float32)
-        answers = map(self._original, (learned, *self.intervals(learned)))
+            reading = Reading(*self.readout(features["ordered"]))
+        kind = jnp.float64 if self.scale.needs_64_bits else jnp.float32
+        reading = jax.tree.map(lambda part: part.astype(kind), reading)
+        answers = map(self._original, (reading.estimates, *self.intervals(reading)))
         names = "age" if self.label == AGE else "value", "low", "high"
         return dict(zip(names, answers, strict=True)) | super().outputs(features)
 
@@ -165,22 +191,24 @@ class OrderedModel(Model):
     def own_parts(self) -> tuple[Json, Arrays]:
         readout, intervals = self.readout, self.intervals
         widths = intervals.power, intervals.origin, intervals.only
-        stored = _Stored(readout.head.name, self.scale, *widths, self.grades)
+        bands = intervals.counts, intervals.edges, intervals.flattered
+        stored = _Stored(readout.head.name, self.scale, *widths, *bands, self.grades)
         return {"estimator": as_json(stored)}, {
             "head": readout.variables,
             "label_values": readout.label_values,
-            "interval_factors": intervals.factors,
+            "interval_factors": intervals.scores,
         }
 
     @classmethod
     def with_parts(cls, saved: Json, arrays: Arrays, **common: Any) -> Self:
         stored = checked(_Stored, saved["estimator"])
-        require(0 <= stored.power <= 1 and (arrays["interval_factors"] >= 0).all())
+        scores, bands = arrays["interval_factors"], (stored.band_rows, stored.band_edges)
+        require(0 <= (stored.power or 0) <= 1 and (scores >= 0).all())
         return cls(
             scale=stored.scale,
             readout=Readout(HEADS[stored.head], arrays.get("head", {}), arrays["label_values"]),
             intervals=Intervals(
-                arrays["interval_factors"], stored.power, stored.origin, stored.only_coverage
+                scores, *bands, stored.power, stored.origin, stored.flattered, stored.only_coverage
             ),
             grades=stored.grades,
             **common,

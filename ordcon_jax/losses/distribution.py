@@ -25,7 +25,7 @@ def label_distribution_loss(
     targets: Labels,
     *,
     label_values: LabelValues | None = None,
-    sigma: Number = 0.7,
+    sigma: Number | Weights = 0.7,
     weights: Weights | None = None,
     where: Mask | None = None,
     axis_name: AxisName = None,
@@ -40,6 +40,7 @@ def label_distribution_loss(
         logits: `[N, A]`.
         targets: `[N]` numbers in the unit of `label_values`.
         label_values: `[A]` ascending values of the groups. Default: 0, 1, 2, ...
+        sigma: One width, or `[N]` of them.
 
     Returns:
         A scalar in nats.
@@ -48,9 +49,11 @@ def label_distribution_loss(
         >>> float(label_distribution_loss(jnp.zeros((1, 2)), jnp.array([0.3])))  # log 2
         0.693...
     """
-    checks.positive(sigma, "sigma")
     logits = checks.matrix(logits, "logits")
     count, classes = logits.shape
+    if np.ndim(sigma):
+        sigma = checks.numbers(sigma, count, "sigma")[:, None]
+    checks.positive(sigma.min() if np.ndim(sigma) else sigma, "sigma")  # type: ignore[union-attr]
     values = checks.label_values(label_values, classes, logits.dtype)
     first = 0 if label_values is None else checks.numbers(label_values, classes, "label_values")[0]
     targets = checks.numbers(targets, count, "targets")

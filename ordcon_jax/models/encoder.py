@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from ordcon_jax.losses import gradient_reversal
+from ordcon_jax.trunks.adapter import Adapter
 from ordcon_jax.trunks.base import Architecture, Training, Trunk, Variables
 from ordcon_jax.trunks.pixels import resize
 
@@ -26,6 +27,8 @@ class Encoder(nn.Module):
     def setup(self) -> None:
         plan = self.architecture
         self.trunk = self.kind.build(plan, self.axis_name, self.dtype)
+        if plan.frozen:
+            self.adapter = Adapter(plan.adapter_width)
         self.ordered = nn.Dense(plan.ordered_width)
         if plan.identity_width:
             # Orthogonal, so that a pretrained trunk's distances survive until training moves them.
@@ -40,23 +43,30 @@ class Encoder(nn.Module):
             reversal: The strength with which the ordered features' gradient is reversed on its way
                 to the trunk.
         """
-        pooled = self.trunk(inputs, training)
+        return self._project(self.trunk(inputs, training), reversal)
+
+    def infer(self, rows: jax.Array) -> Features:
+        """Encode rows as an `Intake` gives them."""
+        return self._project(self.pooled(rows), None)
+
+    def pooled(self, rows: jax.Array) -> jax.Array:
+        """The trunk's own features of such rows."""
+        plan = self.architecture
+        if not plan.takes_pixels:
+            return self.trunk(rows, None)
+        images = resize(rows.astype(jnp.float32) / 255, *plan.input_shape[:2])
+        if not plan.mirror:
+            return self.trunk(images, None)
+        both = self.trunk(jnp.concatenate([images, images[:, :, ::-1]]), None)
+        return both.reshape(2, -1, both.shape[-1]).mean(0)
+
+    def _project(self, pooled: jax.Array, reversal: jax.Array | None) -> Features:
+        pooled = self.adapter(pooled) if self.architecture.frozen else pooled
         contested = pooled if reversal is None else gradient_reversal(pooled, reversal)
         features = {"ordered": self.ordered(contested)}
         if self.architecture.identity_width:
             features["identity"] = self.identity(pooled)
         return features
-
-    def infer(self, rows: jax.Array) -> Features:
-        """Encode rows as an `Intake` gives them."""
-        plan = self.architecture
-        if not plan.takes_pixels:
-            return self(rows)
-        images = resize(rows.astype(jnp.float32) / 255, *plan.input_shape[:2])
-        if not plan.mirror:
-            return self(images)
-        both = self(jnp.concatenate([images, images[:, :, ::-1]]))
-        return {name: z.reshape(2, -1, z.shape[-1]).mean(0) for name, z in both.items()}
 
     @nn.nowrap
     def random_variables(self, key: jax.Array, dtype: str) -> Variables:

@@ -8,6 +8,7 @@ from typing import Any
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 from jax.typing import ArrayLike
 
@@ -19,6 +20,7 @@ from ordcon_jax.trunks.layers.standardise import Standardise
 
 # The linear head counts in tens from the middle label, which keeps its weights near 1.
 LINEAR_UNIT = 10.0
+_CURVES = 16
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,12 +33,16 @@ class Head:
         read: From scores and the groups' `[A]` label values to `[N]` estimates.
         for_grades: Reads the same scores where each distinct label is a group, if that validates
             better.
+        is_distribution: The scores are logits over the groups, whose spread sizes the interval.
+        smooth: Stands in for it under the setting `smooth_logits`.
     """
 
     name: str
     module: Callable[[int], nn.Module]
     read: Callable[[Any, Any], jax.Array]
     for_grades: "Head | None" = None
+    is_distribution: bool = False
+    smooth: "Head | None" = None
 
 
 @struct.dataclass
@@ -48,10 +54,23 @@ class Readout:
     label_values: Any
 
     @jax.jit
-    def __call__(self, features: ArrayLike) -> jax.Array:
+    def __call__(self, features: ArrayLike) -> tuple[jax.Array, jax.Array | None]:
+        """The estimates, and any distribution's spreads below and above them."""
         with jax.default_matmul_precision("highest"):
-            scores = self.head.module(len(self.label_values)).apply(self.variables, features)
-            return self.head.read(scores, self.label_values)
+            scores: Any = self.head.module(len(self.label_values)).apply(self.variables, features)
+            estimates = self.head.read(scores, self.label_values)
+        if not self.head.is_distribution:
+            return estimates, None
+        return estimates, _spreads(scores, self.label_values[None, :] - estimates[:, None])
+
+
+def _spreads(logits: jax.Array, offsets: jax.Array) -> jax.Array:
+    """`[2, N]`: each is the deviation that the distribution would have if both sides were alike."""
+    sides = jnp.stack([jnp.minimum(offsets, 0), jnp.maximum(offsets, 0)])
+    variances = 2 * (jax.nn.softmax(logits)[None] * jnp.square(sides)).sum(-1)
+    # Without a floor, a sure but wrong answer would need a factor that ruins all the others.
+    floor = (offsets[:, -1] - offsets[:, 0]) / (2 * offsets.shape[1])
+    return jnp.sqrt(variances + jnp.square(floor)[None])
 
 
 class ScoreLayer(nn.Module):
@@ -65,6 +84,21 @@ class ScoreLayer(nn.Module):
         x = Standardise(name="standardise")(features)
         x = unit(x) if self.by_direction else x
         return nn.Dense(self.outputs, kernel_init=nn.initializers.zeros, name="dense")(x)
+
+
+class SmoothScores(nn.Module):
+    """Scores as a sum of bell curves over the root of the group's number.
+
+    Neighbouring groups then share their weights, so a rare one learns from those around it.
+    """
+
+    outputs: int
+
+    @nn.compact
+    def __call__(self, features: jax.Array) -> jax.Array:
+        places = (_CURVES - 1) * np.sqrt(np.linspace(0, 1, self.outputs, dtype=np.float32))
+        curves = np.exp(-np.square(places - np.arange(_CURVES, dtype=np.float32)[:, None]) / 2)
+        return ScoreLayer(_CURVES, name="curves")(features) @ curves
 
 
 def middle(label_values: Any) -> Any:
@@ -90,13 +124,19 @@ RANKS = Head("ranks", _one_score_a_step, losses.ranked_label)
 PROTOTYPES = Head(
     "prototypes", functools.partial(ScoreLayer, by_direction=True), losses.expected_label
 )
-GRADE = Head("grade", ScoreLayer, functools.partial(losses.median_label, interpolate=False))
-MEDIAN = Head("median", ScoreLayer, losses.median_label, GRADE)
+GRADE = Head(
+    "grade",
+    ScoreLayer,
+    functools.partial(losses.median_label, interpolate=False),
+    is_distribution=True,
+)
+SMOOTH = Head("smooth", SmoothScores, losses.median_label, is_distribution=True)
+MEDIAN = Head("median", ScoreLayer, losses.median_label, GRADE, is_distribution=True, smooth=SMOOTH)
 
 HEADS = Registry[Head](
     "head",
     {
         name: f"{__name__}:{name.upper()}"
-        for name in ("linear", "expectation", "ranks", "prototypes", "grade", "median")
+        for name in ("linear", "expectation", "ranks", "prototypes", "grade", "median", "smooth")
     },
 )

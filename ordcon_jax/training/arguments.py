@@ -95,6 +95,8 @@ def as_config(config: Config | Path | None, given: dict[str, Any]) -> Config:
 def check_supported(config: Config) -> None:
     if config.task != "ordered":
         raise InputError("fit learns an ordered label: for identity, use ordcon train on a source")
+    if config.extra.extra_data:
+        raise InputError("`extra_data` names sources: use ordcon train, or join the arrays")
     if config.splitting.protocol or config.splitting.lists or config.splitting.fold:
         raise InputError(
             "fit holds out no test rows: drop `protocol`, `lists` and `fold`, and give it the "

@@ -10,8 +10,8 @@ from typing import Annotated, Literal
 from annotated_types import Ge, Gt, Le, Lt
 from pydantic import AfterValidator, FiniteFloat
 
-from age_datasets import InputError
-from age_datasets.options import ProtocolName
+from age_datasets import Framing, InputError
+from age_datasets.options import Fill, ProtocolName
 from age_datasets.results import Json
 from ordcon_jax.settings import (
     Count,
@@ -25,7 +25,7 @@ from ordcon_jax.settings import (
     not_a_setting,
 )
 
-PresetName = Literal["smoke", "small", "paper"]
+PresetName = Literal["smoke", "small", "best", "paper"]
 # Age is an ordered label, so "age" is that task's other name.
 TaskName = Annotated[
     Literal["age", "ordered", "identity"],
@@ -52,13 +52,37 @@ class Splitting:
 
 
 @dataclasses.dataclass(frozen=True)
+class Extra:
+    """More data to train on. None of it is tested on, chooses the model or calibrates it."""
+
+    extra_data: tuple[WholePath, ...] = ()
+    """Other sources with the same label. Held-out photos and people are left out of them."""
+    extra_share: Fraction = 0.25
+    """The share of each batch that comes from them."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Cropping:
+    """Where a face lies in its crop. The trunk chooses this."""
+
+    eye_distance: Annotated[float, Ge(0.1), Le(0.6)] = 0.36
+    """Between the eyes, as a share of the crop's side."""
+    eye_height: Annotated[float, Ge(0.1), Le(0.9)] = 0.33
+    """Of the eyes below the top, as a share of the crop's side."""
+    crop_size: Annotated[int, Ge(16), Le(2**11)] | None = 128
+    """The crop's side in pixels. None takes one and a half times the image size."""
+    fill: Fill = "edge"
+    """What stands where the crop leaves the photo: its border, repeated, or grey."""
+
+
+@dataclasses.dataclass(frozen=True)
 class Network:
     """What is trained."""
 
     backbone: str = "resnet18"
     """The trunk: a network to train, or an adapter on frozen embeddings."""
     weights: str = "imagenet"
-    """What the trunk starts from: random, or imagenet for a ResNet."""
+    """What the trunk starts from: random, imagenet for a ResNet, or pretrained for DINOv2."""
     init_from: WholePath | None = None
     """A run or bundle whose trunk and feature layers to start from."""
     image_size: Side | None = 96
@@ -70,7 +94,9 @@ class Network:
     chunk_size: Count | None = None
     """Rows that a device embeds at a time (gradient caching). None takes all at once."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    """A ResNet's arithmetic; auto is bfloat16 on GPUs and TPUs."""
+    """The arithmetic of a ResNet or DINOv2 in training; auto is bfloat16 on GPUs and TPUs."""
+    patch_dropout: Share = 0.0
+    """The share of each training image's patches that DINOv2 is not shown, which saves time."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,6 +115,12 @@ class Loss:
     """In ordcon-distribution: the weight of OrdCon beside the label distribution."""
     smoothing: Positive = 0.015
     """The width of the label distribution's target, as a share of the number of groups."""
+    smoothing_growth: Share = 0.0
+    """What that width gains with each group, in groups. Age is plainer in a baby than an adult."""
+    smooth_logits: bool = False
+    """Make the label distribution of 16 smooth curves, which are narrowest at the lowest label."""
+    l1_weight: Weight = 0.0
+    """The weight of the error of the label distribution's mean."""
     age_group_years: Positive = 1.0
     """The span of ages that share a proxy."""
     label_groups: Annotated[int, Gt(1), Le(2**12)] = 48
@@ -117,8 +149,15 @@ class Pretraining:
     """None takes 0.05 for AdamW, and 1e-6 for LARS."""
     warmup_fraction: Share = 0.1
     """The share of each stage over which the rate rises; a cosine then takes it to zero."""
-    frozen_layers: Natural = 0
-    """How many of the trunk's first layers keep their parameters, in both stages."""
+    frozen_layers: Natural | Literal["all"] = 0
+    """How many of the trunk's first layers keep their parameters, in both stages. With all, its
+    features are computed once, without augmentation, and an adapter learns from them."""
+    trunk_rate: Positive = 1.0
+    """The trunk's rate, as a share of the other layers'."""
+    proxy_rate: Positive = 1.0
+    """The proxies' rate, as a multiple of the other layers'."""
+    gradient_clip: Positive | None = None
+    """The longest that the gradient may be. None sets no limit."""
     layer_decay: Annotated[float, Gt(0), Le(1)] = 1.0
     """Each of the trunk's layers learns at this share of the next one's rate."""
     averaging: Share = 0.0
@@ -197,6 +236,10 @@ class Augmentation:
     """How far brightness, contrast and saturation vary; hue varies a tenth as far."""
     grey_probability: Share = 0.2
     """The share of views turned grey."""
+    blur: Annotated[float, Ge(0), Le(16)] = 0.0
+    """Half of the views are blurred, over up to this many more pixels."""
+    tight_probability: Share = 0.0
+    """The share of views of a widely framed face that show a tight crop alone, on grey."""
     mirror: bool = True
     """Mirror half of the views, and average each answer with its mirror image's."""
 
@@ -225,6 +268,8 @@ class Config:
     task: TaskName = "ordered"
     """What to learn: an ordered label, such as age, or identity."""
     splitting: Splitting = Splitting()
+    extra: Extra = Extra()
+    cropping: Cropping = Cropping()
     network: Network = Network()
     loss: Loss = Loss()
     pretraining: Pretraining = Pretraining()
@@ -247,6 +292,13 @@ class Config:
             "finetune": (two.finetune_batch_size, two.finetune_steps, two.finetune_epochs, None),
         }
 
+    @property
+    def framing(self) -> Framing:
+        """The source adds its landmarks."""
+        crop, side = self.cropping, self.network.image_size
+        size = crop.crop_size or (3 * side // 2 if side else Framing().size)
+        return Framing(size, crop.eye_distance, crop.eye_height, fill=crop.fill)
+
     def check(self) -> None:
         """Raise `InputError` unless the settings fit each other."""
         aged = self.aged
@@ -255,6 +307,13 @@ class Config:
                 raise InputError(f"give either `{stage}_steps` or `{stage}_epochs`")
         if self.task != "identity" and aged.views != "none":
             raise InputError('`views` belongs to `task="identity"`: drop one of them')
+        if aged.views != "none" and self.extra.extra_data:
+            raise InputError("`views` are made for one source alone: drop them, or `extra_data`")
+        if aged.views in ("generator", "folder") and self.framing != Framing():
+            raise InputError(
+                "aged views come in the standard framing: drop `eye_distance`, `eye_height`, "
+                "`crop_size` and `fill`"
+            )
         if aged.views == "folder" and not aged.views_from:
             raise InputError('`views="folder"` needs the folder: give it with `views_from`')
         if aged.views in ("none", "real") and aged.views_from:

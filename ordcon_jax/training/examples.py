@@ -1,11 +1,13 @@
 """The arrays that the trainer sees. Test rows are not among its index sets."""
 
 import dataclasses
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from age_datasets import Framing
+from age_datasets.protocols.split import NO_ROWS
 
 
 def rows_by_label(labels: np.ndarray) -> list[np.ndarray]:
@@ -37,6 +39,9 @@ class Examples:
         columns: The titles of a table's inputs.
         framing: That of faces, by which the model will align its photos.
         dataset: The kind of source.
+        kept_in: A folder of the store for what is computed from just these inputs.
+        extra: Rows from other sources, which take a share of each batch and nothing else.
+        extra_datasets: Their kinds.
     """
 
     inputs: Any
@@ -48,3 +53,6 @@ class Examples:
     columns: tuple[str, ...] = ()
     framing: Framing | None = None
     dataset: str = "arrays"
+    kept_in: Path | None = None
+    extra: np.ndarray = dataclasses.field(default_factory=lambda: NO_ROWS)
+    extra_datasets: tuple[str, ...] = ()

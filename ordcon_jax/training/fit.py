@@ -38,6 +38,7 @@ from ordcon_jax.training.fingerprints import (
 from ordcon_jax.training.objectives.base import Objective
 from ordcon_jax.training.predictions import estimate_columns, write_predictions
 from ordcon_jax.training.presets import Recipe, Situation, resolve
+from ordcon_jax.training.tasks.origins import beside_parent
 from ordcon_jax.training.trainer import train_model
 from ordcon_jax.trunks.base import Trunk
 from ordcon_jax.trunks.own import as_trunk
@@ -86,7 +87,7 @@ def fit(
     asked = arguments.as_config(config, {"backbone": own_trunk, "objective": own_objective})
     situation = Situation("table" if len(array.shape) == 2 else "images", len(array), described)
     stored = run.settings_if_any(Config, "fit") if run else None
-    recipe = resolve(asked, situation, stored, own_trunk, own_objective)
+    recipe = resolve(asked, beside_parent(situation, asked), stored, own_trunk, own_objective)
     arguments.check_supported(recipe.config)
     check_kind(recipe.trunk, array)
     if isinstance(array, np.ndarray) and array.dtype.kind == "f":

@@ -32,6 +32,11 @@ class PretrainingOptimizer:
                 optax.lars(rate, decay, weight_decay_mask=_is_matrix, trust_ratio_mask=_is_matrix),
                 optax.masked(optax.scale(_LARS_VECTOR_RATE), _is_vector),
             )
+        if settings.gradient_clip:
+            optimizer = optax.chain(optax.clip_by_global_norm(settings.gradient_clip), optimizer)
+        if settings.proxy_rate != 1:
+            quicker = optax.masked(optax.scale(settings.proxy_rate), _is_proxies)
+            optimizer = optax.chain(optimizer, quicker)
         return _by_depth(optimizer, settings, self.trunk)
 
 
@@ -54,6 +59,11 @@ def peak_rate(settings: Pretraining, batch: int) -> float:
     return settings.learning_rate or (0.3 * batch / 256 if settings.optimizer == "lars" else 2e-3)
 
 
+def frozen_depth(settings: Pretraining) -> int:
+    """A wholly frozen trunk is not in the loop, and the adapter in its place learns."""
+    return 0 if settings.frozen_layers == "all" else settings.frozen_layers
+
+
 def warmup_cosine(peak: float, steps: int, warmup_fraction: float) -> optax.Schedule:
     warmup = int(warmup_fraction * steps)
     return optax.warmup_cosine_decay_schedule(peak / (warmup + 1), peak, warmup, max(steps, 1))
@@ -63,7 +73,7 @@ def _by_depth(
     optimizer: optax.GradientTransformation, settings: Pretraining, trunk: Trunk
 ) -> optax.GradientTransformation:
     """Slow the trunk's layers by their depth, and stop the frozen ones."""
-    if not settings.frozen_layers and settings.layer_decay == 1:
+    if not settings.frozen_layers and settings.layer_decay == settings.trunk_rate == 1:
         return optimizer
 
     def slowed(updates: Any, _: Any) -> Any:
@@ -71,12 +81,16 @@ def _by_depth(
         top = 1 + max(map(trunk.depth, layers), default=0)
         scaled = {}
         for name, layer in layers.items():
-            depth = trunk.depth(name)
-            share = (depth >= settings.frozen_layers) * settings.layer_decay ** (top - depth)
-            scaled[name] = optax.tree.scale(share, layer)
+            share = settings.trunk_rate * settings.layer_decay ** (top - trunk.depth(name))
+            is_frozen = trunk.depth(name) < frozen_depth(settings)
+            scaled[name] = optax.tree.scale(0 if is_frozen else share, layer)
         return updates | {"encoder": updates["encoder"] | ({"trunk": scaled} if scaled else {})}
 
     return optax.chain(optimizer, optax.stateless(slowed))
+
+
+def _is_proxies(params: Any) -> Any:
+    return {name: name == "proxies" for name in params}
 
 
 def _is_matrix(params: Any) -> Any:

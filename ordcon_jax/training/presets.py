@@ -27,6 +27,9 @@ _LENGTHS = (
     ("finetune_steps", "finetune_epochs"),
 )
 
+# These leave their recipe to the trunk.
+_BY_TRUNK = ("small", "best")
+
 _PRESETS: dict[PresetName, Json] = {
     "smoke": {
         "backbone": "tiny",
@@ -40,6 +43,7 @@ _PRESETS: dict[PresetName, Json] = {
         "generator_steps": 5,
     },
     "small": {},
+    "best": {},
     "paper": {
         # Section IV-B3.
         "objective": "ordcon",
@@ -62,6 +66,7 @@ _PRESETS: dict[PresetName, Json] = {
 _BY_TASK: dict[tuple[PresetName, str], Json] = {
     ("smoke", "identity"): {"age_group_years": 6},
     ("small", "identity"): {"age_group_years": 6},
+    ("best", "identity"): {"age_group_years": 6},
     ("paper", "identity"): {
         "age_group_years": 6,
         "pretrain_epochs": 1000,
@@ -84,11 +89,19 @@ _FORMAT_1_MARKS: dict[PresetName, Json] = {
 
 
 class Situation(NamedTuple):
-    """What the defaults depend on. `rows` is the size of the data."""
+    """What the defaults depend on.
+
+    Attributes:
+        rows: The size of the data.
+        closeness: How much of their photos its faces fill, as `Faces` has it.
+        inherited: The settings of the network in `init_from`, which this one must share.
+    """
 
     inputs: InputKind = "images"
     rows: int = 1000
     label: Label = AGE
+    closeness: float = 0.0
+    inherited: Json | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -113,7 +126,8 @@ def make_config(preset: PresetName | None = None, **settings: Any) -> Config:
     for example, and a run that is resumed keeps its own.
 
     Args:
-        preset: "smoke" takes seconds, "paper" is the paper's recipe, and the default is "small".
+        preset: "smoke" takes seconds, "best" is the most accurate for age, "paper" is the paper's
+            recipe, and the default is "small".
         **settings: By the flat names that `ordcon train --help` lists.
 
     Returns:
@@ -174,12 +188,12 @@ def _resolved(
     objective: "Objective | None" = None,
 ) -> Recipe:
     if preset not in (None, *get_args(PresetName)):
-        raise InputError(f"`preset` must be smoke, small or paper, not {preset}")
+        raise InputError(f"`preset` must be smoke, small, best or paper, not {preset}")
     stated = {name: v for name, v in flat(build(Config, given)).items() if name in given}
     stated |= {"backbone": trunk.name} if trunk else {}
     stated |= {"objective": objective.name} if objective else {}
     if stored:
-        marks = _FORMAT_1_MARKS[preset] if preset and not stored.preset else {}
+        marks = _FORMAT_1_MARKS.get(preset, {}) if preset and not stored.preset else {}
         layers = [flat(stored), marks]
     else:
         layers = _defaults(preset or "small", stated, situation, trunk, objective)
@@ -212,16 +226,36 @@ def _defaults(
 
     layers = [situation.label.defaults, _PRESETS[preset], _BY_INPUTS.get(situation.inputs, {})]
     layers.append(_BY_TASK.get((preset, so_far().task), {}))
-    if (preset, situation.inputs) == ("small", "drawn"):  # so the demo downloads nothing
-        layers.append({"backbone": "tiny"})
+    if preset in _BY_TRUNK:
+        layers += [_default_trunk(so_far(), stated, situation), situation.inherited or {}]
     asked = so_far()
     trunk = trunk or TRUNKS[asked.network.backbone]
     layers[:0] = [{"weights": next(iter(trunk.pretrained), "random")}]
     layers.append(trunk.needs)
-    if preset == "small":
-        has_views = asked.aged.views != "none"
-        layers.append(
-            trunk.recipe(Asked(asked.task, asked.loss.objective, has_views, situation.rows))
-        )
+    asked = so_far()
+    is_random = asked.network.weights == "random" and not asked.network.init_from
+    learning: Any = "afresh" if is_random else "further"
+    about = Asked(
+        asked.task,
+        asked.loss.objective,
+        asked.aged.views != "none",
+        situation.rows,
+        situation.label == AGE,
+        situation.closeness,
+        "nothing" if asked.pretraining.frozen_layers == "all" else learning,
+        preset,
+    )
+    layers.append(trunk.cropping(about))
+    if preset in _BY_TRUNK:
+        adapter = TRUNKS["embeddings"].recipe(about) if about.learns == "nothing" else {}
+        layers += [trunk.recipe(about), adapter, situation.inherited or {}]
     objective = objective or OBJECTIVES[so_far().loss.objective]
     return [*layers, objective.defaults, objective.needs]
+
+
+def _default_trunk(asked: Config, stated: Json, situation: Situation) -> Json:
+    if situation.inputs == "drawn":  # so the demo downloads nothing
+        return {"backbone": "tiny"}
+    # A ResNet has the ImageNet weights, and learns more from nothing than a transformer does.
+    suits_resnet = stated.get("weights") in ("imagenet", "random") or asked.task == "identity"
+    return {} if suits_resnet or situation.inputs != "images" else {"backbone": "dinov2-small"}

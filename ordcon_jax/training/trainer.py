@@ -9,6 +9,7 @@ from ordcon_jax.training.engine import hosts
 from ordcon_jax.training.engine.loop import run_stages
 from ordcon_jax.training.engine.run import Run
 from ordcon_jax.training.examples import Examples
+from ordcon_jax.training.frozen import FrozenTrunk
 from ordcon_jax.training.presets import Recipe
 from ordcon_jax.training.tasks import TASKS
 from ordcon_jax.training.tasks.base import PRETRAIN
@@ -48,11 +49,15 @@ def train_model(
         parent: The model of `init_from`.
         is_new: False for a run that began under laxer rules, and must be allowed to finish.
     """
-    task = TASKS[recipe.config.task](recipe, examples, parent)
+    is_frozen = recipe.config.pretraining.frozen_layers == "all" and not recipe.trunk.is_adapter
+    frozen = FrozenTrunk(recipe, examples, parent) if is_frozen else None
+    given = frozen.for_adapter() if frozen else (recipe, examples, parent)
+    task = TASKS[recipe.config.task](*given)
     if is_new:
         task.check_promises()
     outcome = run_stages(task.stages(), task.initialise, run, recipe.config.operations)
     model = task.finish(outcome.variables, run)
+    model = frozen.under(model) if frozen else model
     scores = ", ".join(f"{name} {value:.4g}" for name, value in model.details.validation.items())
     if hosts.is_leader():
         log.info(f"Step {outcome.chosen_step} gives the model, with validation {scores}")

@@ -13,6 +13,8 @@ TRUNKS: "Registry[Trunk]" = Registry(
         "tiny": f"{__name__}.resnet:TINY",
         "resnet18": f"{__name__}.resnet:RESNET_18",
         "resnet50": f"{__name__}.resnet:RESNET_50",
+        "dinov2-small": f"{__name__}.dinov2:SMALL",
+        "dinov2-base": f"{__name__}.dinov2:BASE",
         "mlp": f"{__name__}.mlp:MLP",
         "dlib": f"{__name__}.dlib:DLIB",
         "embeddings": f"{__name__}.adapter:EMBEDDINGS",

@@ -54,6 +54,7 @@ class Adapter(nn.Module):
 @dataclasses.dataclass(frozen=True, eq=False)
 class AdapterTrunk(Trunk):
     takes: ClassVar[Takes] = "vectors"
+    is_adapter = True
 
     def build(self, plan: Architecture, axis_name: str | None, dtype: Any) -> nn.Module:
         return Adapter(plan.adapter_width)

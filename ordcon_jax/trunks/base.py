@@ -28,6 +28,8 @@ class Architecture:
         takes_pixels: Rows are uint8 images, which the module gets resized and from 0 to 1.
         identity_width: 0 for a model without identity features.
         mirror: Average each image's features with its mirror image's.
+        patch_dropout: The share of its patches that a transformer leaves out in training.
+        frozen: The trunk was not trained, and an adapter follows it.
     """
 
     backbone: str
@@ -37,6 +39,8 @@ class Architecture:
     identity_width: int = 0
     adapter_width: int = 0
     mirror: bool = True
+    patch_dropout: float = 0.0
+    frozen: bool = False
 
 
 class Training(NamedTuple):
@@ -52,12 +56,22 @@ class Training(NamedTuple):
 
 
 class Asked(NamedTuple):
-    """What a default recipe may depend on. `rows` is the size of the data."""
+    """What a default recipe may depend on.
+
+    Attributes:
+        rows: The size of the data.
+        closeness: How much of its photos the faces fill, as `Faces` has it.
+        learns: Whether the trunk starts from nothing, is fine-tuned, or stays as it is.
+    """
 
     task: str
     objective: str
     has_views: bool
     rows: int
+    is_age: bool = True
+    closeness: float = 0.0
+    learns: Literal["afresh", "further", "nothing"] = "further"
+    preset: str = "small"
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -69,12 +83,14 @@ class Trunk(abc.ABC):
     Attributes:
         takes: What users give it: "images" are uint8 `[N, H, W, 3]`, and "vectors" `[N, d]`.
         scales_columns: Vectors are centred and scaled, column by column, before the device.
+        is_adapter: Its module learns from the features of a network that is frozen already.
     """
 
     name: str
 
     takes: ClassVar[Takes]
     scales_columns: ClassVar[bool] = False
+    is_adapter: ClassVar[bool] = False
 
     @abc.abstractmethod
     def build(self, plan: Architecture, axis_name: str | None, dtype: Any) -> nn.Module:
@@ -96,8 +112,16 @@ class Trunk(abc.ABC):
         return {} if self.pretrained else {"weights": "random"}
 
     def recipe(self, asked: Asked) -> Json:
-        """The settings of the `small` preset."""
+        """The settings of the `small` and `best` presets."""
         return {}
+
+    def cropping(self, asked: Asked) -> Json:
+        """The settings of its framing under every preset, where that is not the standard one."""
+        return {}
+
+    def usable_side(self, side: int) -> int:
+        """The nearest height or width of image that it can take."""
+        return side
 
     def start(self, random: Variables, weights: str, sample: Sample) -> Variables:
         """The module's first variables, given those that its `init` drew."""

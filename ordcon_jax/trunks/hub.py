@@ -1,6 +1,7 @@
-"""Pretrained weights from their makers' repository on the Hugging Face hub."""
+"""Pretrained weights from their makers' repository on the Hugging Face hub, or from a folder."""
 
 import hashlib
+import os
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,6 +10,10 @@ import safetensors.numpy
 
 from age_datasets import InputError
 from age_datasets.errors import parsing, require
+from age_datasets.storage.files import local_path
+
+MODELS_VARIABLE = "ORDCON_MODELS"
+_FILE = "model.safetensors"
 
 
 class HubFile(NamedTuple):
@@ -17,19 +22,30 @@ class HubFile(NamedTuple):
     sha256: str
 
     def tensors(self) -> dict[str, np.ndarray]:
-        """A pinned revision that is in the hub's cache needs no network."""
+        """From the user's folder, or else the hub. A revision in its cache needs no network."""
+        path, cure = self._in_folder(), f"replace it by that of {self.repository}"
+        if path is None:
+            path, cure = self._downloaded(), "delete it, and it will be downloaded again"
+        content = path.read_bytes()
+        with parsing(path.resolve(), cure):
+            require(hashlib.sha256(content).hexdigest() == self.sha256)
+            return safetensors.numpy.load(content)
+
+    def _in_folder(self) -> Path | None:
+        if not (folder := os.environ.get(MODELS_VARIABLE)):
+            return None
+        names = self.repository, self.repository.partition("/")[2]
+        return next(filter(Path.is_file, (local_path(folder) / n / _FILE for n in names)), None)
+
+    def _downloaded(self) -> Path:
         import huggingface_hub
 
         try:
-            path = huggingface_hub.hf_hub_download(
-                self.repository, "model.safetensors", revision=self.revision
-            )
+            path = huggingface_hub.hf_hub_download(self.repository, _FILE, revision=self.revision)
         except Exception as error:  # the hub's HTTP client has errors of its own
             raise InputError(
                 f"cannot download {self.repository} ({type(error).__name__}): connect to "
-                'huggingface.co once, or train with `weights="random"`'
+                f"huggingface.co once, put {self.repository}/{_FILE} in the folder that "
+                f'{MODELS_VARIABLE} names, or train with `weights="random"`'
             ) from None
-        content = Path(path).read_bytes()
-        with parsing(Path(path).resolve(), "delete it, and it will be downloaded again"):
-            require(hashlib.sha256(content).hexdigest() == self.sha256)
-            return safetensors.numpy.load(content)
+        return Path(path)

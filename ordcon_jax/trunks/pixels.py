@@ -9,16 +9,20 @@ IMAGENET_STD = np.array([0.229, 0.224, 0.225], np.float32).reshape(1, 1, 1, 3)
 
 
 def resampling_matrix(
-    source: int, target: int, span: jax.Array | float = 1.0, centre: jax.Array | float = 0.5
+    source: int,
+    target: int,
+    span: jax.Array | float = 1.0,
+    centre: jax.Array | float = 0.5,
+    blur: jax.Array | float = 0.0,
 ) -> jax.Array:
     """`[target, source]` bilinear weights for a window along one axis.
 
     `span` and `centre` are fractions of the source. A negative span mirrors, and beyond the edge
-    the border is repeated, as it is in the crops.
+    the border is repeated. `blur` widens the filter by that many of the target's pixels.
     """
     positions = (centre + span * ((jnp.arange(target) + 0.5) / target - 0.5)) * source - 0.5
     distances = jnp.clip(positions, 0, source - 1)[:, None] - jnp.arange(source)[None, :]
-    reach = jnp.maximum(jnp.abs(span) * source / target, 1)
+    reach = jnp.maximum(jnp.abs(span) * source / target, 1) + blur * source / target
     weights = jnp.maximum(1 - jnp.abs(distances) / reach, 0)
     return weights / weights.sum(-1, keepdims=True)
 
@@ -33,3 +37,14 @@ def resize(images: jax.Array, height: int, width: int) -> jax.Array:
 def normalise(images: jax.Array) -> jax.Array:
     """`[N, H, W, 3]` from 0 to 1, to ImageNet's standard scores."""
     return (images - IMAGENET_MEAN) / IMAGENET_STD
+
+
+def bicubic_matrix(source: int, target: int) -> np.ndarray:
+    """`[target, source]` weights of PyTorch's bicubic resizing, whose kernel is not JAX's."""
+    positions = ((np.arange(target) + 0.5) * source / target - 0.5)[:, None]
+    taps = np.floor(positions).astype(int) + np.arange(-1, 3)
+    x, a = np.abs(positions - taps), -0.75
+    weights = np.where(x <= 1, ((a + 2) * x - a - 3) * x**2 + 1, a * (((x - 5) * x + 8) * x - 4))
+    matrix = np.zeros((target, source), np.float32)
+    np.add.at(matrix, (np.arange(target)[:, None], taps.clip(0, source - 1)), weights)
+    return matrix

@@ -85,7 +85,7 @@ def open_gallery(gallery: Gallery, framing: Framing, person_column: str | None =
     faces = gallery
     if not isinstance(faces, Faces):
         options = DataOptions(landmarks=framing.landmarks, person_column=person_column)
-        faces = _with_sole_person(open_prepared(prepare(faces, options), options), faces)
+        faces = _with_sole_person(open_prepared(prepare(faces, options), faces, options), faces)
         for skipped in faces.skipped[:1]:
             log.warning(
                 f"{len(faces.skipped)} gallery images left out; {skipped.file}: {skipped.reason}"

@@ -33,6 +33,12 @@ class Impostors(NamedTuple):
         return cls(scores[row, column], np.column_stack([rows[row], columns[column]]))
 
     @classmethod
+    def of(cls, embeddings: np.ndarray, people: np.ndarray) -> "Impostors":
+        """Each pair of these unit-length rows, once."""
+        is_lower = np.tri(len(people), k=-1, dtype=bool)
+        return cls.among(np.where(is_lower, embeddings @ embeddings.T, np.nan), people, people)
+
+    @classmethod
     def joined(cls, parts: Sequence["Impostors"]) -> "Impostors":
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import joblib
 import numpy as np
+from PIL import Image
 
 from age_datasets.errors import InputError
 from age_datasets.faces import Skipped
-from age_datasets.options import DataOptions
+from age_datasets.options import DataOptions, Framing
 from age_datasets.photos.copies import signature
 from age_datasets.photos.cropping import crop_by_eyes, crop_whole
 from age_datasets.photos.decoding import read_photo
@@ -22,9 +23,13 @@ _FEWEST_WORTH_WORKERS = 100
 
 
 class Aligned(NamedTuple):
+    """`closeness` is the distance of the `eyes`, as a share of the photo's mean side."""
+
     image: np.ndarray
     hash: str
     signature: np.ndarray
+    eyes: np.ndarray
+    closeness: float
 
 
 def align_all(entries: Sequence[Entry], options: DataOptions) -> Iterator[Aligned | Skipped]:
@@ -42,13 +47,29 @@ def align_all(entries: Sequence[Entry], options: DataOptions) -> Iterator[Aligne
     return track(results, "Aligning", len(entries))
 
 
+def crop_again(
+    entries: Sequence[Entry], eyes: np.ndarray, framing: Framing
+) -> Iterator[tuple[np.ndarray, str]]:
+    """Each entry's crop by the eyes that were found before, and its photo's hash."""
+
+    def crop(entry: Entry, eyes: np.ndarray) -> tuple[np.ndarray, str]:
+        photo = _read(entry, framing)
+        if framing.landmarks == "none":
+            return crop_whole(photo, framing), _hash(photo)
+        return crop_by_eyes(photo, eyes, framing), _hash(photo)
+
+    results = joblib.Parallel(n_jobs=-1, backend="threading", return_as="generator")(
+        joblib.delayed(crop)(*face) for face in zip(entries, eyes, strict=True)
+    )
+    return track(results, "Cropping", len(entries))
+
+
 def _align(entry: Entry, options: DataOptions) -> Aligned | Skipped:
     framing, current = options.framing, not options.first_edition
     try:
-        # Annotated points refer to the pixels as stored.
-        photo = read_photo(entry.path, upright=entry.eyes is None or framing.landmarks == "none")
+        photo = _read(entry, framing)
         if framing.landmarks == "none":
-            image, upright = crop_whole(photo, framing), photo
+            image, upright, eyes = crop_whole(photo, framing), photo, np.zeros((2, 2))
         else:
             eyes = np.array(
                 entry.eyes
@@ -59,4 +80,14 @@ def _align(entry: Entry, options: DataOptions) -> Aligned | Skipped:
             upright = photo.rotate(90 * turns, expand=True) if turns else photo
     except InputError as error:
         return Skipped(entry.file, str(error))
-    return Aligned(image, hashlib.sha256(photo.tobytes()).hexdigest()[:24], signature(upright))
+    closeness = float(np.linalg.norm(eyes[1] - eyes[0]) / np.sqrt(photo.width * photo.height))
+    return Aligned(image, _hash(photo), signature(upright), eyes, closeness)
+
+
+def _read(entry: Entry, framing: Framing) -> Image.Image:
+    """Annotated points refer to the pixels as stored."""
+    return read_photo(entry.path, upright=entry.eyes is None or framing.landmarks == "none")
+
+
+def _hash(photo: Image.Image) -> str:
+    return hashlib.sha256(photo.tobytes()).hexdigest()[:24]

@@ -1,6 +1,7 @@
 """Levelling and cropping a face by its eyes."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -8,6 +9,8 @@ from PIL import Image, ImageOps
 from age_datasets.errors import InputError
 from age_datasets.options import Framing
 from age_datasets.photos.exposure import correction
+
+GREY = 128
 
 _MIN_EYE_DISTANCE = 4
 
@@ -22,31 +25,49 @@ def eye_positions(framing: Framing) -> np.ndarray:
 def crop_by_eyes(
     photo: Image.Image, eyes: np.ndarray, framing: Framing, *, refuse: bool = False
 ) -> np.ndarray:
-    """Return the `[size, size, 3]` crop. Where it leaves the photo, the border is repeated.
+    """Return the `[size, size, 3]` crop.
 
     A poor exposure is corrected. With `refuse`, a hopeless one raises `InputError`.
     """
-    return _exposed(photo, lambda exposed: _warped(exposed, eyes, framing), refuse)
+    return _exposed(photo, lambda exposed, to: _warped(exposed, eyes, to), framing, refuse)
 
 
 def crop_whole(photo: Image.Image, framing: Framing, *, refuse: bool = False) -> np.ndarray:
     """Resize an image that is already aligned. Its exposure is treated as in `crop_by_eyes`."""
 
-    def resized(exposed: Image.Image) -> np.ndarray:
-        return np.asarray(ImageOps.fit(exposed, (framing.size,) * 2, Image.Resampling.LANCZOS))
+    def resized(exposed: Image.Image, to: Framing) -> np.ndarray:
+        return np.asarray(ImageOps.fit(exposed, (to.size,) * 2, Image.Resampling.LANCZOS))
 
-    return _exposed(photo, resized, refuse)
+    return _exposed(photo, resized, framing, refuse)
+
+
+def is_standard_crop(sides: tuple[int, ...], framing: Framing) -> bool:
+    """Whether a crop that is given for this framing has, by its size, the standard one instead."""
+    standard = Framing().size
+    return (
+        sides == (standard, standard) and framing.size != standard and framing.landmarks != "none"
+    )
+
+
+def reframe(crop: np.ndarray, old: Framing, new: Framing) -> np.ndarray:
+    """A crop in another framing, for when its photo is not at hand."""
+    return _warped(Image.fromarray(crop), eye_positions(old), new)
 
 
 def _exposed(
-    photo: Image.Image, cut: Callable[[Image.Image], np.ndarray], refuse: bool
+    photo: Image.Image,
+    cut: Callable[[Image.Image, Framing], np.ndarray],
+    framing: Framing,
+    refuse: bool,
 ) -> np.ndarray:
-    """Cuts again from the corrected photo, since a dark crop has lost levels to rounding."""
-    crop = cut(photo)
-    side = len(crop)
+    """Judges by the standard crop, so that every framing gets the same levels. Cuts again from
+    the corrected photo, since a dark crop has lost levels to rounding."""
+    standard = Framing(landmarks=framing.landmarks)
+    crop, side = cut(photo, standard), standard.size
     face = crop[side // 4 : -side // 8, 3 * side // 16 : -3 * side // 16]
-    levels = correction(face, refuse=refuse)
-    return cut(photo.point(levels * 3)) if levels else crop
+    if levels := correction(face, refuse=refuse):
+        return cut(photo.point(levels * 3), framing)
+    return crop if framing == standard else cut(photo, framing)
 
 
 def _warped(photo: Image.Image, eyes: np.ndarray, framing: Framing) -> np.ndarray:
@@ -64,12 +85,17 @@ def _warped(photo: Image.Image, eyes: np.ndarray, framing: Framing) -> np.ndarra
     across, down = width / photo.width, height / photo.height
     pixels = np.asarray(photo.resize((width, height), Image.Resampling.LANCZOS))
     margin = framing.size
-    padded = np.pad(pixels, ((margin, margin), (margin, margin), (0, 0)), mode="edge")
+    fill: Any = {"mode": "edge"} if framing.fill == "edge" else {"constant_values": GREY}
+    padded = np.pad(pixels, ((margin, margin), (margin, margin), (0, 0)), **fill)
     matrix = (
         *(zoom.real * across, -zoom.imag * across, origin.real * across + margin),
         *(zoom.imag * down, zoom.real * down, origin.imag * down + margin),
     )
     crop = Image.fromarray(padded).transform(
-        (framing.size, framing.size), Image.Transform.AFFINE, matrix, Image.Resampling.BICUBIC
+        (framing.size, framing.size),
+        Image.Transform.AFFINE,
+        matrix,
+        Image.Resampling.BICUBIC,
+        fillcolor=(GREY,) * 3 if framing.fill == "grey" else None,
     )
     return np.asarray(crop)

@@ -11,7 +11,7 @@ from PIL import Image
 
 from age_datasets.errors import InputError
 from age_datasets.options import Framing
-from age_datasets.photos.cropping import crop_by_eyes, crop_whole
+from age_datasets.photos.cropping import crop_by_eyes, crop_whole, eye_positions, is_standard_crop
 from age_datasets.photos.decoding import read_photo
 from age_datasets.photos.detection import Box, find_faces
 from age_datasets.photos.dlib_models import model_path
@@ -57,13 +57,19 @@ def probes_by_photo(
         try:
             image = _decode(photo)
             if aligned:
-                yield [Probe(name, crop_whole(image, framing, refuse=True))]
+                yield [Probe(name, _aligned(image, framing))]
                 continue
             faces = find_faces(image, framing.landmarks, every_face=every_face)
         except InputError as error:
             yield [Probe(name, error=str(error))]
         else:
             yield [_cropped(name, image, *face, framing) for face in faces]
+
+
+def _aligned(image: Image.Image, framing: Framing) -> np.ndarray:
+    if is_standard_crop(image.size, framing):
+        return crop_by_eyes(image, eye_positions(Framing()), framing, refuse=True)
+    return crop_whole(image, framing, refuse=True)
 
 
 def _cropped(name: str, photo: Image.Image, eyes: np.ndarray, box: Box, framing: Framing) -> Probe:

@@ -1,5 +1,6 @@
 """Opening a source, which is prepared the first time and read from the store afterwards."""
 
+import dataclasses
 import hashlib
 import os
 from pathlib import Path
@@ -16,11 +17,18 @@ from age_datasets.sources.numbers import holds_numbers, read_numbers
 from age_datasets.sources.source import Source
 from age_datasets.storage.buckets import BucketPath
 from age_datasets.storage.files import as_path, is_remote, local_path
-from age_datasets.store.arrays import INDEX_FILE, PIXELS_FILE, SIGNATURES_FILE, read_arrays
+from age_datasets.store.arrays import (
+    EYES_FILE,
+    INDEX_FILE,
+    PIXELS_FILE,
+    SIGNATURES_FILE,
+    read_arrays,
+)
+from age_datasets.store.framings import Framings
 
 STORE_VERSION = "2.0.0"
 _BUILDER_NAME = "age_faces"
-_ARRAY_FILES = (PIXELS_FILE, SIGNATURES_FILE, INDEX_FILE)
+_ARRAY_FILES = (PIXELS_FILE, SIGNATURES_FILE, EYES_FILE, INDEX_FILE)
 
 
 def load(source: str | os.PathLike[str] = SYNTHETIC, **options: Any) -> Faces:
@@ -34,7 +42,7 @@ def load(source: str | os.PathLike[str] = SYNTHETIC, **options: Any) -> Faces:
         The aligned crops or the vectors, with their labels.
     """
     reading = DataOptions(**options)
-    faces = open_prepared(prepare(source, reading), reading)
+    faces = open_prepared(prepare(source, reading), source, reading)
     faces.require_no_doubt()
     return faces
 
@@ -64,15 +72,25 @@ def prepare(source: str | os.PathLike[str], options: DataOptions) -> str:
     return str(folder)
 
 
-def open_prepared(location: str, options: DataOptions) -> Faces:
-    """Open what `prepare` returned. Remote pixels are copied to this host once, to be mapped."""
-    folder = as_path(location)
+def open_prepared(location: str, source: str | os.PathLike[str], options: DataOptions) -> Faces:
+    """Open what `prepare` returned. Only a framing that the store lacks needs the `source`."""
     if _holds_embeddings(location):
-        return read_embeddings(folder, options)
+        return read_embeddings(as_path(location), options)
     if _holds_numbers(location, options):
         return read_numbers(Path(location), options)
-    if not isinstance(folder, BucketPath):
-        return read_arrays(Path(location))
+    folder = _on_this_host(location)
+    recrop = Framings(absolute_source(source), options, location, folder)
+    return dataclasses.replace(read_arrays(folder), recrop=recrop)
+
+
+def absolute_source(source: str | os.PathLike[str]) -> str:
+    return SYNTHETIC if os.fspath(source) == SYNTHETIC else str(as_path(source))
+
+
+def _on_this_host(location: str) -> Path:
+    """Remote pixels are copied to this host once, to be mapped."""
+    if not isinstance(folder := as_path(location), BucketPath):
+        return Path(location)
     local = _cache() / "mirrors" / hashlib.sha256(location.encode()).hexdigest()[:20]
     local.mkdir(parents=True, exist_ok=True)
     with filelock.FileLock(local / ".lock"):
@@ -80,7 +98,7 @@ def open_prepared(location: str, options: DataOptions) -> Faces:
             for name in _ARRAY_FILES:
                 (folder / name).download(local / name)
             (local / ".whole").touch()
-    return read_arrays(local)
+    return local
 
 
 def _holds_embeddings(source: str | os.PathLike[str]) -> bool:

@@ -17,7 +17,11 @@ from age_datasets.storage.records import checksum, sealed, unsealed
 
 PIXELS_FILE = "images.uint8"
 SIGNATURES_FILE = "signatures.uint64"
+EYES_FILE = "eyes.bin"
 INDEX_FILE = "index.json"
+
+# Where each row's face lies: its place in the source's listing, and its eyes in that photo.
+FOUND = np.dtype([("entry", "<i8"), ("eyes", "<f8", (2, 2))])
 
 _TEXT_COLUMNS = {
     "files": "file",
@@ -33,13 +37,16 @@ def write_arrays(folder: Path, listing: Listing, options: DataOptions) -> None:
     from age_datasets.photos.alignment import align_all
 
     kept, hashes, packed, failed = [], [], bytearray(), []
+    found, closeness = [], []
     with (folder / PIXELS_FILE).open("wb") as pixels:
-        for entry, result in zip(listing.entries, align_all(listing.entries, options), strict=True):
+        for place, result in enumerate(align_all(listing.entries, options)):
             if isinstance(result, Skipped):
                 failed.append(result)
             else:
                 pixels.write(result.image.tobytes())
-                kept.append(entry)
+                kept.append(listing.entries[place])
+                found.append((place, result.eyes))
+                closeness.append(result.closeness)
                 hashes.append(result.hash)
                 packed += result.signature.tobytes()
     skipped = failed + listing.skipped
@@ -55,6 +62,7 @@ def write_arrays(folder: Path, listing: Listing, options: DataOptions) -> None:
         "dataset": listing.dataset,
         "doubt": listing.doubt,
         "framing": dataclasses.asdict(options.framing),
+        "closeness": float(np.median(closeness)),
         "ages": [entry.age for entry in kept],
         "label": options.label_name,
         "values": None if options.is_of_ages else [entry.value for entry in kept],
@@ -65,6 +73,7 @@ def write_arrays(folder: Path, listing: Listing, options: DataOptions) -> None:
     for column, field in _TEXT_COLUMNS.items():
         index[column] = [getattr(entry, field) for entry in kept]
     (folder / SIGNATURES_FILE).write_bytes(sealed(signatures.tobytes()))
+    (folder / EYES_FILE).write_bytes(sealed(np.array(found, FOUND).tobytes()))
     with (folder / INDEX_FILE).open("w") as file:
         json.dump(index | {"checksum": checksum(index)}, file)
 
@@ -85,6 +94,7 @@ def read_arrays(folder: Path) -> Faces:
         digests=hashes[index["first_copies"]],
         dataset=index["dataset"],
         framing=framing,
+        closeness=index["closeness"],
         skipped=tuple(Skipped(*pair) for pair in index["skipped"]),
         folder=folder,
         hashes=hashes,

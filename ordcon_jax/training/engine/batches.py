@@ -46,6 +46,6 @@ def people_batch(
     return rows[np.argsort(turns, kind="stable")[:batch_size]]
 
 
-@functools.lru_cache(maxsize=2)
+@functools.lru_cache(maxsize=4)
 def _shuffle(count: int, seed: tuple[int, ...]) -> np.ndarray:
     return np.random.default_rng(seed).permutation(count)

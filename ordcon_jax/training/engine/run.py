@@ -15,7 +15,7 @@ from age_datasets.storage.files import LOCK_FILE, as_path, is_vacant, partial_na
 from age_datasets.storage.formats import Arrays, Format
 from ordcon_jax.inference.bundle import MODEL_FOLDER, RUN_FILE, SPLIT_FILE
 from ordcon_jax.settings import build, flat, flat_fields, only
-from ordcon_jax.training.config import Operations
+from ordcon_jax.training.config import Operations, PresetName
 from ordcon_jax.training.config_file import config_text
 from ordcon_jax.training.engine import hosts
 from ordcon_jax.training.engine.locks import exclusive
@@ -52,7 +52,7 @@ class RunRecord:
     kind: Kind
     config: Json
     data: StoredData
-    preset: Literal["smoke", "small", "paper"] | None = None
+    preset: PresetName | None = None
 
 
 def _from_format_1(saved: Json, arrays: Arrays) -> tuple[Json, Arrays]:

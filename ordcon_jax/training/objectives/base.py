@@ -66,6 +66,9 @@ class Objective:
     defaults: Json = dataclasses.field(default_factory=dict)
     needs: Json = dataclasses.field(default_factory=dict)
 
+    def head_under(self, settings: Loss) -> Head | None:
+        return (self.head and settings.smooth_logits and self.head.smooth) or self.head
+
     def register_heads(self) -> None:
         """A stored model finds its head by name."""
         for head in filter(None, (self.head, self.head and self.head.for_grades)):

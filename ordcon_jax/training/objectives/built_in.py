@@ -71,10 +71,15 @@ def _ranks(out: Outputs) -> jax.Array:
 
 
 def _distribution(out: Outputs) -> jax.Array:
-    sigma = max(out.settings.smoothing * len(out.label_values), _LEAST_SIGMA)
-    return losses.label_distribution_loss(
+    narrowest = max(out.settings.smoothing * len(out.label_values), _LEAST_SIGMA)
+    sigma = narrowest + out.settings.smoothing_growth * out.labels
+    spread = losses.label_distribution_loss(
         out.scores, out.targets, label_values=out.label_values, sigma=sigma, **out.scope
     )
+    if not out.settings.l1_weight:
+        return spread
+    means = losses.expected_label(out.scores, out.label_values)
+    return spread + out.settings.l1_weight * losses.l1_loss(means, out.targets, **out.scope)
 
 
 def _ordcon_and_distribution(out: Outputs) -> jax.Array:

@@ -11,7 +11,6 @@ import numpy as np
 
 from age_datasets import InputError
 from age_datasets.progress import log
-from age_datasets.protocols.lineage import UNKNOWN
 from ordcon_jax.inference.encoding import encode
 from ordcon_jax.inference.intake import Inputs, Intake
 from ordcon_jax.inference.model import Model
@@ -25,28 +24,39 @@ from ordcon_jax.training.engine.run import Run
 from ordcon_jax.training.engine.steps import AXIS, Batch, Loss, Program
 from ordcon_jax.training.examples import Examples
 from ordcon_jax.training.grouping import group_labels
-from ordcon_jax.training.optimizers import FinetuningOptimizer, PretrainingOptimizer
+from ordcon_jax.training.optimizers import FinetuningOptimizer, PretrainingOptimizer, frozen_depth
 from ordcon_jax.training.presets import Recipe
 from ordcon_jax.training.tasks.learner import Learner, Pass, part, with_part
-from ordcon_jax.training.tasks.origins import details_of, inherited_encoder, inherited_intake
+from ordcon_jax.training.tasks.origins import (
+    details_of,
+    inherited_encoder,
+    inherited_intake,
+    lineage_after,
+)
 from ordcon_jax.trunks.base import Architecture, Variables
 
 PRETRAIN, FINETUNE = "pretrain", "finetune"
+
+EXTRA_STREAM = 5
 
 _MOST_FITTING_ROWS = 20_000
 
 
 class Length(NamedTuple):
+    """`extra` of the batch's rows come from the extra data."""
+
     steps: int
     batch_size: int
+    extra: int
 
 
 class Task(abc.ABC):
     """A recipe and its examples, as stages for the loop and, afterwards, as a model.
 
     Attributes:
+        rows: The training rows, and after them any extra ones.
         fitting: Places in `examples.train` to which scalings, readouts and heads are fitted.
-        targets: The training labels on their learned scale.
+        targets: The labels of `rows` on their learned scale.
         labels: Their groups, whose values are `label_values`.
     """
 
@@ -59,19 +69,20 @@ class Task(abc.ABC):
         order = np.random.default_rng(self.seed).permutation(len(examples.train))
         self.fitting = np.sort(order[:_MOST_FITTING_ROWS])
 
-        own = examples.labels[examples.train]
+        self.rows = np.concatenate([examples.train, examples.extra])
+        own, labels = examples.labels[examples.train], examples.labels[self.rows]
         self.check_labels(own)
         self.scale = recipe.label.scale_for(own)
-        self.targets = self.scale.learned(own)
-        self.labels = group_labels(recipe.label, own, self.targets, self.config.loss)
+        self.targets = self.scale.learned(labels)
+        self.labels = group_labels(recipe.label, labels, self.targets, self.config.loss)
         self.label_values = np.bincount(self.labels, self.targets) / np.bincount(self.labels)
 
         rows = examples.train[self.fitting]
         intake = Intake.fit(recipe.trunk, examples.inputs, rows, examples.columns)
-        self.architecture = self._architecture(intake)
+        self.architecture = architecture_of(recipe, intake, self.has_identity)
         intake = inherited_intake(parent, self.architecture, intake) if parent else intake
         self.inputs = Inputs(examples.inputs, intake)
-        self.head = recipe.objective.head or LINEAR
+        self.head = recipe.objective.head_under(self.config.loss) or LINEAR
         self.heads: dict[str, nn.Module] = {"head": self.head.module(len(self.label_values))}
         self.lengths = {stage: self._length(stage) for stage in (PRETRAIN, FINETUNE)}
 
@@ -104,6 +115,9 @@ class Task(abc.ABC):
     def check_promises(self) -> None:  # noqa: B027 (most tasks make none)
         """Refuse, before training, what the finished model could not keep."""
 
+    def mixes_extra(self, stage: str) -> bool:
+        return bool(len(self.examples.extra))
+
     @property
     def learner(self) -> Learner:
         precision = self.config.network.precision
@@ -111,7 +125,12 @@ class Task(abc.ABC):
             precision = "float32" if jax.default_backend() == "cpu" else "bfloat16"
         encoder = Encoder(self.recipe.trunk, self.architecture, AXIS, jax.numpy.dtype(precision))
         return Learner(
-            encoder, tuple(self.heads.items()), self.config.loss, self.config.augmentation
+            encoder,
+            tuple(self.heads.items()),
+            self.config.loss,
+            self.config.augmentation,
+            self.examples.framing,
+            frozen_depth(self.config.pretraining),
         )
 
     def pass_of(self, stage: str) -> Pass:
@@ -124,7 +143,7 @@ class Task(abc.ABC):
         config, shared = self.config, (self.config.pretraining, self.recipe.trunk)
         steps = self.lengths[FINETUNE].steps
         optimizers: dict[str, Any] = {
-            PRETRAIN: PretrainingOptimizer(*shared, *self.lengths[PRETRAIN]),
+            PRETRAIN: PretrainingOptimizer(*shared, *self.lengths[PRETRAIN][:2]),
             FINETUNE: FinetuningOptimizer(*shared, steps, config.finetuning.finetune_rate),
         }
         averaging = {PRETRAIN: config.pretraining.averaging, FINETUNE: 0.0}
@@ -160,19 +179,23 @@ class Task(abc.ABC):
         return with_part(variables, "encoder", encoder)
 
     def shuffled(self, stage: str, step: int) -> Batch:
-        how = self.pass_of(stage)
-        stream = (self.seed, how.stream)
-        return self.batch_of(shuffled_batch(len(self.examples.train), how.batch_size, stream, step))
+        (_, size, extra), examples = self.lengths[stage], self.examples
+        stream, own = (self.seed, self.pass_of(stage).stream), len(examples.train)
+        chosen = shuffled_batch(own, size - extra, stream, step)
+        if extra:
+            others = shuffled_batch(len(examples.extra), extra, (*stream, EXTRA_STREAM), step)
+            chosen = np.concatenate([chosen, own + others])
+        return self.batch_of(chosen)
 
     def batch_of(self, chosen: np.ndarray) -> Batch:
-        """This host's part of the batch at these places in `examples.train`.
+        """This host's part of the batch at these places in `rows`.
 
         Inputs, targets and labels have an axis of views after the rows, here of length one.
         """
         slots = local_slots(len(chosen), self.config.network.chunk_size)
         own = chosen[slots.place]
         return {
-            "inputs": self.inputs[self.examples.train[own][..., None]],
+            "inputs": self.inputs[self.rows[own][..., None]],
             "targets": self.targets[own][..., None].astype(np.float32),
             "labels": self.labels[own][..., None],
             "chosen": own.astype(np.int32),
@@ -198,30 +221,41 @@ class Task(abc.ABC):
             "label": self.recipe.label,
             "framing": examples.framing,
             "details": details_of(self.recipe, examples, parent, validation.metrics, readout),
-            # Arrays name nobody. A source's front adds what the model has seen.
-            "lineage": UNKNOWN | ((parent and parent.lineage) or UNKNOWN),
+            "lineage": lineage_after(parent),
         }
-
-    def _architecture(self, intake: Intake) -> Architecture:
-        network, takes_pixels = self.config.network, intake.dtype == "uint8"
-        side = network.image_size if takes_pixels else None
-        return Architecture(
-            network.backbone,
-            (side, side, intake.shape[-1]) if side else intake.shape,
-            takes_pixels,
-            ordered_width=network.feature_width,
-            identity_width=network.feature_width * self.has_identity,
-            adapter_width=0 if takes_pixels else network.adapter_width,
-            mirror=self.config.augmentation.mirror,
-        )
 
     def _length(self, stage: str) -> Length:
         rows = len(self.examples.train)
         wanted, steps, epochs, limit = self.config.lengths[stage]
-        size = min(wanted, rows)
-        steps = math.ceil((epochs or 0) * rows / size) if steps is None else steps
+        share = self.config.extra.extra_share if self.mixes_extra(stage) else 0
+        size = min(wanted, round(rows / (1 - share)))
+        if share and size < 2:
+            raise InputError("`extra_data` needs a batch of two or more: raise `batch_size`")
+        extra = min(max(round(share * size), size - rows, bool(share)), size - 1)
+        if extra > len(self.examples.extra):
+            raise InputError(
+                f"a batch needs {extra} rows of `extra_data`, which has "
+                f"{len(self.examples.extra)}: lower `extra_share`"
+            )
+        steps = math.ceil((epochs or 0) * rows / (size - extra)) if steps is None else steps
         if (steps := min(steps, limit or steps)) > MOST_STEPS:
             raise InputError(f"`{stage}_epochs={epochs:g}` is over {MOST_STEPS:,} steps: lower it")
-        if wanted > rows and steps and hosts.is_leader():
+        if wanted > size and steps and hosts.is_leader():
             log.info(f"The {stage} batch is capped at the {rows} training rows, from {wanted}")
-        return Length(steps, size)
+        return Length(steps, size, extra)
+
+
+def architecture_of(recipe: Recipe, intake: Intake, has_identity: bool) -> Architecture:
+    network, takes_pixels = recipe.config.network, intake.dtype == "uint8"
+    side = network.image_size if takes_pixels else None
+    shape = (side, side, intake.shape[-1]) if side else intake.shape
+    return Architecture(
+        network.backbone,
+        (*map(recipe.trunk.usable_side, shape[:2]), shape[2]) if takes_pixels else shape,
+        takes_pixels,
+        ordered_width=network.feature_width,
+        identity_width=network.feature_width * has_identity,
+        adapter_width=0 if takes_pixels else network.adapter_width,
+        mirror=recipe.config.augmentation.mirror,
+        patch_dropout=network.patch_dropout,
+    )

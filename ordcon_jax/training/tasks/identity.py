@@ -24,7 +24,7 @@ from ordcon_jax.training.engine.steps import AXIS, Batch, Loss, Metrics
 from ordcon_jax.training.examples import AgedViews, Examples, rows_by_label
 from ordcon_jax.training.objectives.base import Objective
 from ordcon_jax.training.presets import Recipe
-from ordcon_jax.training.tasks.base import FINETUNE, PRETRAIN, Task
+from ordcon_jax.training.tasks.base import EXTRA_STREAM, FINETUNE, PRETRAIN, Task
 from ordcon_jax.training.tasks.calibration import Calibration
 from ordcon_jax.training.tasks.learner import Learner, Pass, part, with_part
 from ordcon_jax.trunks.base import Variables
@@ -86,6 +86,9 @@ class IdentityTask(Task):
         people = examples.groups
         names, self.identities = np.unique(people[examples.train], return_inverse=True)
         self.members = rows_by_label(self.identities)
+        others = np.unique(people[examples.extra], return_inverse=True)[1]
+        self.extra_members = [len(examples.train) + rows for rows in rows_by_label(others)]
+        self.identities = np.concatenate([self.identities, len(names) + others])
         self.people = len(names)
         self.heads["identity_head"] = ScoreLayer(len(names))
         by_person = examples.validation[np.argsort(people[examples.validation], kind="stable")]
@@ -103,6 +106,10 @@ class IdentityTask(Task):
     def check_promises(self) -> None:
         require_measurable(self.config.identity.false_accept_rate, Calibration(self).pairs)
 
+    def mixes_extra(self, stage: str) -> bool:
+        """The second stage's classifier knows the source's own people alone."""
+        return stage == PRETRAIN and super().mixes_extra(stage)
+
     def keeping(self, kept: np.ndarray) -> "IdentityTask":
         """The task on some of its training rows. It keeps its age groups and its classifier's
         size, so that the views still fit and the compiled steps mostly serve again."""
@@ -112,6 +119,7 @@ class IdentityTask(Task):
         )
         fewer = dataclasses.replace(examples, train=examples.train[kept], views=views)
         task = IdentityTask(self.recipe, fewer, self.parent)
+        kept = np.append(kept, np.ones(len(examples.extra), bool))
         task.labels, task.label_values = self.labels[kept], self.label_values
         task.heads, task.people = self.heads, self.people
         return task
@@ -129,11 +137,14 @@ class IdentityTask(Task):
         if stage == FINETUNE:
             batch = self.shuffled(stage, step)
         else:
-            how = self.pass_of(stage)
-            stream = (self.seed, how.stream)
-            chosen = people_batch(
-                self.members, how.batch_size, settings.photos_per_person, stream, step
-            )
+            (_, size, extra), each = self.lengths[stage], settings.photos_per_person
+            stream = (self.seed, self.pass_of(stage).stream)
+            chosen = people_batch(self.members, size - extra, each, stream, step)
+            if extra:
+                others = people_batch(
+                    self.extra_members, extra, each, (*stream, EXTRA_STREAM), step
+                )
+                chosen = np.concatenate([chosen, others])
             batch = self.batch_of(chosen)
             if self.examples.views:
                 batch = self._with_views(batch, self.examples.views, step)
@@ -210,6 +221,5 @@ class IdentityTask(Task):
     def impostors(self, variables: Variables, rows: np.ndarray) -> Impostors:
         """Every pair of different people among these rows, numbered alike for any rows."""
         features = unit_rows(self.features(variables, rows)["identity"])
-        scores = np.where(np.tri(len(rows), k=-1, dtype=bool), features @ features.T, np.nan)
         people = np.unique(self.examples.groups, return_inverse=True)[1].astype(np.int32)[rows]
-        return Impostors.among(scores, people, people)
+        return Impostors.of(features, people)

@@ -8,6 +8,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from age_datasets import Framing
 from ordcon_jax.losses import random_proxies
 from ordcon_jax.models.encoder import Encoder
 from ordcon_jax.training.augmentation import augment
@@ -45,12 +46,19 @@ class Pass(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Learner:
-    """An encoder, and the heads on its features by name."""
+    """An encoder, and the heads on its features by name.
+
+    Attributes:
+        framing: That of the inputs, if they are faces.
+        frozen_layers: How many of the trunk's first layers need no gradient.
+    """
 
     encoder: Encoder
     heads: tuple[tuple[str, nn.Module], ...]
     settings: Loss
     augmentation: Augmentation
+    framing: Framing | None
+    frozen_layers: int
 
     @functools.partial(jax.jit, static_argnums=(0, 2, 3))
     def random_variables(self, seed: int, dtype: str, proxies: int) -> Variables:
@@ -73,7 +81,11 @@ class Learner:
     ) -> tuple[Batch, Variables]:
         """Features and the batch's columns, a row per view, and the collections that changed."""
         plan, encoder = self.encoder.architecture, part(variables, "encoder")
-        encoder = encoder if how.trains else jax.lax.stop_gradient(encoder)
+        encoder = (
+            self._without_frozen_gradients(encoder)
+            if how.trains
+            else jax.lax.stop_gradient(encoder)
+        )
 
         def embed(state: Variables, chunk: Batch) -> tuple[Variables, Batch]:
             views = _one_row_per_view(chunk, how.repeats)
@@ -82,7 +94,9 @@ class Learner:
             # Keyed by place in the whole batch, so that the number of devices does not matter.
             keys = jax.vmap(jax.random.fold_in, (None, 0))(key, views["view"])
             if plan.takes_pixels:
-                one = functools.partial(augment, size=plan.input_shape, how=self.augmentation)
+                one = functools.partial(
+                    augment, size=plan.input_shape, how=self.augmentation, framing=self.framing
+                )
                 inputs = jax.vmap(one)(keys, inputs)
             keys = jax.vmap(jax.random.fold_in, (0, None))(keys, 2)  # past augmentation's two
             features, changed = self.encoder.apply(
@@ -99,6 +113,17 @@ class Learner:
         state = {kind: values for kind, values in encoder.items() if kind not in _FIXED}
         state, views = embed_in_chunks(embed, state, batch)
         return views, {kind: {"encoder": values} for kind, values in state.items()}
+
+    def _without_frozen_gradients(self, encoder: Variables) -> Variables:
+        """So that the backward pass ends at the first layer that learns."""
+        if not (self.frozen_layers and (layers := encoder["params"].get("trunk"))):
+            return encoder
+        frozen = {
+            name: jax.lax.stop_gradient(layer)
+            for name, layer in layers.items()
+            if self.encoder.kind.depth(name) < self.frozen_layers
+        }
+        return with_part(encoder, "trunk", {"params": layers | frozen})
 
     def scores(self, name: str, variables: Variables, features: jax.Array) -> Any:
         return dict(self.heads)[name].apply(part(variables, name), features)

@@ -8,8 +8,8 @@ import numpy as np
 
 from age_datasets import InputError
 from age_datasets.metrics.estimates import mean_absolute_error
-from ordcon_jax.inference.intervals import Intervals
-from ordcon_jax.inference.ordered import OrderedModel
+from ordcon_jax.inference.intervals import Reading
+from ordcon_jax.inference.ordered import OrderedModel, fit_intervals, read_out
 from ordcon_jax.models.heads import Readout
 from ordcon_jax.training.engine.loop import Validation
 from ordcon_jax.training.engine.run import Run
@@ -38,10 +38,10 @@ class _OrderedLoss:
 
 
 class _Judged(NamedTuple):
-    """A readout, its estimates of the validation rows on the learned scale, and their error."""
+    """A readout, what it reads in the validation rows, and its error."""
 
     readout: Readout
-    estimates: np.ndarray
+    reading: Reading
     error: float
 
 
@@ -82,18 +82,25 @@ class OrderedTask(Task):
     def finish(self, variables: Variables, run: Run | None) -> OrderedModel:
         judged, examples = self._judged(variables), self.examples
         kind, best = min(judged.items(), key=lambda item: item[1].error)
-        truth = self.scale.learned(examples.labels[examples.validation])
+        truth, label = examples.labels[examples.validation], self.recipe.label
         origin = float(self.label_values[0]) if self.scale.reach else 0.0
         return OrderedModel(
             scale=self.scale,
             readout=best.readout,
-            intervals=Intervals.calibrate(best.estimates, truth, origin),
+            intervals=fit_intervals(best.reading, truth, label, self.scale, origin, self._chooses),
             grades=self._grades(),
             **self.model_fields(variables, _validation(judged), kind),
         )
 
+    @property
+    def _chooses(self) -> bool:
+        """Whether validation has more than one model or readout to choose from."""
+        selection = self.config.selection
+        models = selection.validations * sum(length.steps > 0 for length in self.lengths.values())
+        return models > 1 or selection.readout != "head" or bool(self.head.for_grades)
+
     def _grades(self) -> tuple[float, ...]:
-        distinct = np.unique(self.examples.labels[self.examples.train])
+        distinct = np.unique(self.examples.labels[self.rows])
         return tuple(distinct.tolist()) if len(distinct) == len(self.label_values) else ()
 
     def _features(self, variables: Variables, of: str) -> np.ndarray:
@@ -135,10 +142,9 @@ class OrderedTask(Task):
         )
 
         def judge(readout: Readout) -> _Judged:
-            estimates = np.asarray(readout(features), np.float64)
-            return _Judged(
-                readout, estimates, mean_absolute_error(self.scale.original(estimates), truth)
-            )
+            reading = read_out(readout, features)
+            error = mean_absolute_error(self.scale.original(reading.estimates), truth)
+            return _Judged(readout, reading, error)
 
         judged = {
             name: min(map(judge, readouts), key=lambda one: one.error)

@@ -6,29 +6,41 @@ from pathlib import PurePath
 import numpy as np
 
 from age_datasets import SYNTHETIC, InputError
+from age_datasets.protocols.lineage import UNKNOWN, Lineage
+from ordcon_jax.inference.bundle import read_architecture
 from ordcon_jax.inference.card import data_terms
 from ordcon_jax.inference.details import Details, TrainedOn
 from ordcon_jax.inference.intake import Intake
 from ordcon_jax.inference.model import Model
 from ordcon_jax.settings import flat
+from ordcon_jax.training.config import Config
 from ordcon_jax.training.examples import Examples
-from ordcon_jax.training.presets import Recipe
+from ordcon_jax.training.presets import Recipe, Situation
 from ordcon_jax.training.tasks.learner import part, with_part
 from ordcon_jax.trunks.base import Architecture, Variables
+
+
+def beside_parent(situation: Situation, config: Config) -> Situation:
+    """A run that starts from a model has that model's network, unless it is told otherwise."""
+    if not (path := config.network.init_from):
+        return situation
+    plan = read_architecture(path)
+    network = {"backbone": plan.backbone, "feature_width": plan.ordered_width}
+    frozen = {"frozen_layers": "all"} if plan.frozen else {}
+    return situation._replace(inherited=network | frozen)
 
 
 def inherited_intake(parent: Model, ours: Architecture, own: Intake) -> Intake:
     """Its first layer expects columns scaled as its own were. Refuses another network."""
     theirs = parent.architecture
     shape = ours.input_shape if parent.trunk.takes == "images" else theirs.input_shape
-    alike = dataclasses.replace(
-        theirs, input_shape=shape, identity_width=ours.identity_width, mirror=ours.mirror
-    )
+    free = {name: getattr(ours, name) for name in ("identity_width", "mirror", "patch_dropout")}
+    alike = dataclasses.replace(theirs, input_shape=shape, **free)
     if alike != ours or parent.intake.columns != own.columns:
         raise InputError(
             "the model in `init_from` has another network: give inputs like its own, with "
             f'`backbone="{theirs.backbone}"` `feature_width={theirs.ordered_width}` '
-            f"`adapter_width={theirs.adapter_width}`"
+            f"`adapter_width={theirs.adapter_width}`" + ' `frozen_layers="all"`' * theirs.frozen
         )
     return parent.intake if own.centre else own
 
@@ -41,6 +53,11 @@ def inherited_encoder(parent: Model, encoder: Variables) -> Variables:
     return encoder
 
 
+def lineage_after(parent: Model | None) -> Lineage:
+    """Arrays name nobody. A source's front adds what the model has seen."""
+    return UNKNOWN | ((parent and parent.lineage) or UNKNOWN)
+
+
 def details_of(
     recipe: Recipe,
     examples: Examples,
@@ -51,12 +68,16 @@ def details_of(
     trunk, weights = recipe.trunk, recipe.config.network.weights
     labels = examples.labels[examples.train]
     extent = float(labels.min()), float(labels.max()), float(np.median(labels))
-    data = TrainedOn(examples.dataset, examples.dataset == SYNTHETIC, len(labels), *extent)
+    data = TrainedOn(
+        examples.dataset, examples.dataset == SYNTHETIC, len(labels), *extent, len(examples.extra)
+    )
     started_from = [trunk.pretrained[weights]] if weights != "random" else []
     inherited = parent.details.terms if parent else started_from
-    terms = (*data_terms(examples.dataset, examples.framing), *trunk.terms, *inherited)
+    datasets = (examples.dataset, *examples.extra_datasets)
+    terms = (*data_terms(datasets, examples.framing), *trunk.terms, *inherited)
     settings = flat(recipe.config)
     for name in ("init_from", "views_from"):
         settings[name] = settings[name] and PurePath(settings[name]).name
-    settings["lists"] = [PurePath(path).name for path in settings["lists"]]
+    for name in ("lists", "extra_data"):
+        settings[name] = [PurePath(path).name for path in settings[name]]
     return Details(settings, data, tuple(dict.fromkeys(terms)), validation, readout)

@@ -1,0 +1,137 @@
+"""Fitting a model's intervals or threshold again, to a labelled sample of other data."""
+
+import dataclasses
+import math
+import os
+from typing import cast
+
+import numpy as np
+
+from age_datasets import DataOptions, Faces, InputError
+from age_datasets.matching import thresholds
+from age_datasets.metrics.estimates import Errors
+from age_datasets.protocols.lineage import Lineage, Seen
+from age_datasets.results import Record, if_known
+from ordcon_jax.evaluation.ancestry import lineage_of
+from ordcon_jax.evaluation.data import Data
+from ordcon_jax.evaluation.evaluate import reading_for
+from ordcon_jax.inference.bundle import read_bundle
+from ordcon_jax.inference.details import CalibratedOn
+from ordcon_jax.inference.export import require_new
+from ordcon_jax.inference.identity import IdentityModel
+from ordcon_jax.inference.intervals import COVERAGE
+from ordcon_jax.inference.model import Model
+from ordcon_jax.inference.ordered import OrderedModel
+
+_MOST_IDENTITY_ROWS = 3000  # all their pairs are held at once
+_FEWEST_ROWS = math.ceil(round(COVERAGE / (1 - COVERAGE), 9))
+_UNCHECKED = "the model does not list all its training rows, so be sure that these are not of them"
+
+
+@dataclasses.dataclass(frozen=True)
+class Calibrated(Record):
+    """What changed, as measured on the sample itself.
+
+    Attributes:
+        images: The sample's distinct rows.
+        before: The interval's coverage and width, or the threshold, that the model had.
+    """
+
+    out: str
+    dataset: str
+    images: int
+    skipped: int
+    before: dict[str, float | None]
+    after: dict[str, float | None]
+    note: str
+    mae: float | None = if_known()
+
+
+def calibrate(
+    path: str | os.PathLike[str],
+    source: str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    options: DataOptions | None = None,
+) -> Calibrated:
+    """Write the run or bundle at `path` as a new bundle, whose promises hold for data like this.
+
+    Its estimates and embeddings stay as they are.
+
+    Args:
+        source: Rows with the model's label or, for identity, with people. None may be of an image
+            or a person that it was trained on.
+
+    Returns:
+        The figures before and after.
+    """
+    require_new(out, "bundle")
+    model = read_bundle(path)
+    faces = Data.open(source, reading_for(model, options or DataOptions())).faces
+    faces.require_no_doubt()
+    lineage = lineage_of(model, path, faces)
+    _refuse_learned(lineage, faces)
+    rows = np.sort(np.unique(faces.digests, return_index=True)[1])
+    refit = _with_threshold if model.task == "identity" else _with_intervals
+    fitted, before, after, mae = refit(model, faces, rows)
+    stale = ("coverage", "interval_width", "tar_at_threshold", "far_at_threshold")
+    details = dataclasses.replace(
+        model.details,
+        measured={key: v for key, v in model.details.measured.items() if key not in stale},
+        calibrated_on=CalibratedOn(faces.dataset, len(rows)),
+    )
+    seen = lineage | Lineage(validated=(Seen.of(faces, rows),))
+    dataclasses.replace(fitted, details=details, lineage=seen).save(out)
+    note = "" if lineage.complete else _UNCHECKED
+    counts = len(rows), len(faces.skipped)
+    return Calibrated(os.fspath(out), faces.dataset, *counts, before, after, note, mae)
+
+
+_Refitted = tuple[Model, dict[str, float | None], dict[str, float | None], float | None]
+
+
+def _refuse_learned(lineage: Lineage, faces: Faces) -> None:
+    found = lineage.find_in(faces, learned_only=True)
+    if (learned := found.images | found.people).any():
+        raise InputError(
+            f"the model was trained on {learned.sum():,} of these rows, or on their people, such "
+            f"as {faces.files[learned][0]}, and errs too little on them: leave them out"
+        )
+
+
+def _with_intervals(model: Model, faces: Faces, rows: np.ndarray) -> _Refitted:
+    model, truth = cast(OrderedModel, model), faces.labels[rows]
+    faces.require_labels()
+    model.label.check(faces.labels)
+    if len(rows) < _FEWEST_ROWS:
+        raise InputError(
+            f"a {COVERAGE:.0%} interval needs {_FEWEST_ROWS} distinct rows or more, and these are "
+            f"{len(rows)}: give a few dozen from each part of the {model.label.name}'s range"
+        )
+    features = model.encode(model.read_set(faces), rows)
+    fitted = model.calibrated(features, truth)
+    errors = [Errors.of(truth, one.estimate(features), 0, None) for one in (model, fitted)]
+    before, after = ({key: one[key] for key in ("coverage", "interval_width")} for one in errors)
+    return fitted, before, after, errors[0].mae
+
+
+def _with_threshold(model: Model, faces: Faces, rows: np.ndarray) -> _Refitted:
+    model = cast(IdentityModel, model)
+    faces.require_people()
+    rows = np.sort(np.random.default_rng(0).permutation(rows)[:_MOST_IDENTITY_ROWS])
+    names, people = np.unique(faces.people[rows], return_inverse=True)
+    rate, pairs = model.threshold.false_accept_rate, thresholds.informative_pairs(people)
+    if len(names) < thresholds.ENOUGH_PEOPLE or rate * pairs < 1:
+        raise InputError(
+            f"a false-accept rate of {rate:g} needs {thresholds.ENOUGH_PEOPLE} people and "
+            f"{math.ceil(1 / rate):,} pairs of them, and these give {len(names)} and {pairs:,}: "
+            "add people"
+        )
+    impostors = thresholds.Impostors.of(
+        model.embedding(model.encode(model.read_set(faces), rows)), people
+    )
+    fitted = dataclasses.replace(model, threshold=thresholds.calibrate(impostors, rate))
+    before, after = (
+        {"threshold": score, "false_accept_rate": float(np.mean(impostors.scores > score))}
+        for score in (model.threshold.score, fitted.threshold.score)
+    )
+    return fitted, dict(before), dict(after), None

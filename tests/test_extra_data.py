@@ -83,6 +83,14 @@ def test_held_out_photos_and_people_are_left_out_and_counted(drawn, cli, tmp_pat
     assert "8 images trained on. Left out: 3 copies" in text
 
 
+def test_a_held_out_persons_number_is_enough_to_leave_them_out(embeddings, cli, tmp_path):
+    more = write_embeddings(tmp_path / "more.npz", seed=1)  # the same names, and no row in common
+    options = *UNTRAINED, "--extra-data", more, "--out", tmp_path / "run"
+    result = cli.json("train", "--data", embeddings, *options)
+    split = Protocol(age_datasets.load(embeddings))[0]
+    assert result["extra_data"]["held_out_people"] == len(split.test) + len(split.validation)
+
+
 def test_unusable_extra_data_is_refused_before_a_run_is_made(embeddings, drawn, cli, tmp_path):
     narrow = edit_npz(
         embeddings,

@@ -30,6 +30,7 @@ def test_the_store_serves_a_framing_as_predict_cuts_it_without_seeking_faces(tmp
     wide = faces.framed(WIDE)
     expected = [probe.crop for probe in find_probes([folder / f for f in faces.files], WIDE)]
     np.testing.assert_array_equal(wide.images, expected)
+    assert wide.folder != faces.folder == wide.framed(Framing()).folder  # descriptors lie there
     np.testing.assert_array_equal(wide.framed(Framing()).images, faces.images)
 
     with open(wide.images.filename, "r+b") as file:  # noqa: PTH123

@@ -41,7 +41,7 @@ class Faces:
         values: That label in float64, unless it is age.
         columns: The titles of a table of numbers' inputs.
         closeness: The median distance of the eyes, as a share of their photo's side. 0 if unknown.
-        recrop: Gives the store's crops of these faces in any framing.
+        recrop: The store's way to these faces in another framing.
     """
 
     images: np.ndarray
@@ -64,7 +64,7 @@ class Faces:
     values: np.ndarray | None = None
     columns: tuple[str, ...] = ()
     closeness: float = 0.0
-    recrop: Callable[["Faces", Framing], np.ndarray] | None = None
+    recrop: Callable[["Faces", Framing], "Faces"] | None = None
 
     def __len__(self) -> int:
         return len(self.files)
@@ -79,7 +79,7 @@ class Faces:
             return self
         if not self.recrop:
             raise InputError("these faces have no photos to crop again: open their source instead")
-        return dataclasses.replace(self, images=self.recrop(self, framing), framing=framing)
+        return self.recrop(self, framing)
 
     @property
     def synthetic(self) -> bool:

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from age_datasets import DataOptions, Faces, InputError
-from age_datasets.options import NOBODY
 from age_datasets.protocols import Split
 from age_datasets.protocols.lineage import Lineage, Seen
 from age_datasets.protocols.split import NO_ROWS, groups
+from age_datasets.sources.labels import person_key
 from age_datasets.storage.records import checksum
 from ordcon_jax.evaluation.data import Data
 from ordcon_jax.inference.intake import Intake
@@ -38,18 +38,21 @@ class ExtraData:
     @classmethod
     def open(cls, data: Data, split: Split, recipe: Recipe) -> "ExtraData":
         own, parts, counts = data.faces, [], []
-        held_out = Seen.of(own, np.union1d(split.validation, split.test))
+        held = np.union1d(split.validation, split.test)
+        held_out, names = Seen.of(own, held), {*map(person_key, own.people[held].tolist())} - {""}
         for source in dict.fromkeys(recipe.config.extra.extra_data):
             faces = _open_like(data, source, recipe)
             found = held_out.find_in(faces)
+            # Even a mere serial number counts: that costs a few rows, and a leak the whole test.
+            is_held = found.people | [person_key(name) in names for name in faces.people.tolist()]
             is_labelled = ~np.isnan(faces.labels)
-            rows = np.flatnonzero(is_labelled & ~found.images & ~found.people)
+            rows = np.flatnonzero(is_labelled & ~found.images & ~is_held)
             if not len(rows):
                 cause = "is held out" if is_labelled.any() else f"has no {recipe.label.name}"
                 raise InputError(f"every row of {source} {cause}: drop it from `extra_data`")
             recipe.label.check(faces.labels[rows])
             parts.append((faces, rows))
-            copies, people = found.images.sum(), (found.people & ~found.images).sum()
+            copies, people = found.images.sum(), (is_held & ~found.images).sum()
             unusable = len(faces) - len(rows) - copies - people + len(faces.skipped)
             counts.append((len(rows), copies, people, unusable))
         return cls(tuple(parts), ExtraCount(*np.sum(counts, 0).tolist())) if parts else cls()
@@ -92,8 +95,11 @@ def _open_like(data: Data, source: str, recipe: Recipe) -> Faces:
         opened = Data.open(source, dataclasses.replace(options, **stated))
     except InputError:
         opened = Data.open(source, options)
-    if opened.faces.doubt and own.person_column != NOBODY:
-        raise InputError(f"{source}: {opened.faces.doubt}")
+    if opened.faces.doubt:
+        raise InputError(
+            f"{source} has a column, a key or folders that could name people, some of whom may be "
+            "held out: title that column or key person, or remove it"
+        )
     if (opened.faces.embeddings is None) != (data.faces.embeddings is None):
         raise InputError(f"{source} and {data.source} must both hold photos, or both numbers")
     return opened.framed(recipe.config.framing).faces

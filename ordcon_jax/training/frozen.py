@@ -87,7 +87,7 @@ class FrozenTrunk:
         if not examples.kept_in or jax.process_count() > 1:
             return self._features(examples.inputs)
         network = plan.backbone, plan.input_shape, plan.mirror, code_fingerprints(self.recipe)
-        decisive = network, examples.framing, weights_fingerprint(self.variables)
+        decisive = network, weights_fingerprint(self.variables)
         path = examples.kept_in / f"features-{checksum(as_json(decisive))}.npy"
         return cached_array(path, lambda: self._features(examples.inputs))
 

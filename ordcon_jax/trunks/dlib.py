@@ -31,11 +31,6 @@ class DlibTrunk(AdapterTrunk):
 
     def inputs_in(self, faces: Faces) -> np.ndarray:
         super().inputs_in(faces)
-        if faces.framing != Framing(landmarks=faces.framing.landmarks):
-            raise InputError(
-                "dlib takes the standard framing: drop `eye_distance`, `eye_height`, `crop_size` "
-                "and `fill`"
-            )
         return stored_descriptors(faces)
 
     def missing_from_export(self, format: str) -> str | None:

@@ -93,7 +93,7 @@ def open_gallery(gallery: Gallery, framing: Framing, person_column: str | None =
     if (faces.people == "").all():
         faces.require_no_doubt()
     return dataclasses.replace(
-        faces, people=np.where(faces.people == "", faces.files, faces.people)
+        faces.framed(framing), people=np.where(faces.people == "", faces.files, faces.people)
     )
 
 

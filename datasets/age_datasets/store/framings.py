@@ -28,13 +28,17 @@ class Framings:
     location: str
     folder: Path
 
-    def __call__(self, faces: Faces, framing: Framing) -> np.ndarray:
+    def __call__(self, faces: Faces, framing: Framing) -> Faces:
         stored = read_arrays(self.folder)
-        crops = stored.images if framing == stored.framing else self._crops(stored, framing)
+        crops, folder = stored.images, self.folder
+        if framing != stored.framing:  # what is computed from its crops is kept apart
+            crops, folder = self._crops(stored, framing), folder / checksum(as_json(framing))
+            folder.mkdir(exist_ok=True)
         if np.array_equal(faces.exact_hashes, stored.exact_hashes):
-            return crops
+            return dataclasses.replace(faces, images=crops, framing=framing, folder=folder)
         rows = {name: row for row, name in enumerate(stored.exact_hashes.tolist())}
-        return crops[[rows[name] for name in faces.exact_hashes.tolist()]]
+        some = crops[[rows[name] for name in faces.exact_hashes.tolist()]]
+        return dataclasses.replace(faces, images=some, framing=framing, folder=None)
 
     def _crops(self, stored: Faces, framing: Framing) -> np.ndarray:
         shape = (len(stored), framing.size, framing.size, 3)

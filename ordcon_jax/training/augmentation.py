@@ -1,4 +1,4 @@
-"""Augmentation on the device: the paper's resized crops, flips and colours; blur; tight crops."""
+"""Augmentation on the device: the paper's resized crops, flips and colours, and tight crops."""
 
 import dm_pix
 import jax
@@ -48,9 +48,8 @@ def _random_window(
     # Stretching stays slight, because a face's proportions tell its age.
     height, width = jnp.exp(jitter * (zoom + jnp.array([0.2, -0.2]) * stretch))
     width = jnp.where(how.mirror & (flip < 0), -width, width)
-    blur = how.blur * jax.random.uniform(jax.random.fold_in(key, 1), minval=-1).clip(0)
-    rows = resampling_matrix(image.shape[0], size[0], height, 0.5 + jitter * down / 2, blur)
-    columns = resampling_matrix(image.shape[1], size[1], width, 0.5 + jitter * across / 2, blur)
+    rows = resampling_matrix(image.shape[0], size[0], height, 0.5 + jitter * down / 2)
+    columns = resampling_matrix(image.shape[1], size[1], width, 0.5 + jitter * across / 2)
     return jnp.einsum("yh,hwc,xw->yxc", rows, image, columns)
 
 

@@ -236,8 +236,6 @@ class Augmentation:
     """How far brightness, contrast and saturation vary; hue varies a tenth as far."""
     grey_probability: Share = 0.2
     """The share of views turned grey."""
-    blur: Annotated[float, Ge(0), Le(16)] = 0.0
-    """Half of the views are blurred, over up to this many more pixels."""
     tight_probability: Share = 0.0
     """The share of views of a widely framed face that show a tight crop alone, on grey."""
     mirror: bool = True

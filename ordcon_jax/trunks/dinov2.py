@@ -27,7 +27,7 @@ _SHARED = {
     "patch_dropout": 0.4,
     "batch_size": 32,
     "finetune_batch_size": 32,
-    "pretrain_epochs": 12,
+    "pretrain_epochs": 10,
     "pretrain_step_limit": 1000,
     "learning_rate": 0.0015,
     "weight_decay": 0.02,
@@ -37,13 +37,16 @@ _SHARED = {
 _ORDERED = {"objective": "ordcon-distribution", "temperature": 0.2}
 _AGE = {
     "smoothing": 0.008,
-    "smoothing_growth": 0.06,
+    "smoothing_growth": 0.04,
     "smooth_logits": True,
-    "l1_weight": 0.1,
-    "blur": 1.0,
+    "l1_weight": 0.3,
+    "crop_jitter": 0.08,
+    "colour_jitter": 0.2,
+    "grey_probability": 0.1,
     "tight_probability": 0.25,
 }
-_FINE_TUNING = {"frozen_layers": 5, "layer_decay": 0.8, "trunk_rate": 0.12}
+# At four times this rate the trunk forgets more than it learns.
+_FINE_TUNING = {"frozen_layers": 5, "layer_decay": 0.8, "trunk_rate": 0.03}
 _BEST = {"image_size": 168, "patch_dropout": 0.5}
 
 

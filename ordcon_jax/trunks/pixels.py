@@ -9,20 +9,16 @@ IMAGENET_STD = np.array([0.229, 0.224, 0.225], np.float32).reshape(1, 1, 1, 3)
 
 
 def resampling_matrix(
-    source: int,
-    target: int,
-    span: jax.Array | float = 1.0,
-    centre: jax.Array | float = 0.5,
-    blur: jax.Array | float = 0.0,
+    source: int, target: int, span: jax.Array | float = 1.0, centre: jax.Array | float = 0.5
 ) -> jax.Array:
     """`[target, source]` bilinear weights for a window along one axis.
 
     `span` and `centre` are fractions of the source. A negative span mirrors, and beyond the edge
-    the border is repeated. `blur` widens the filter by that many of the target's pixels.
+    the border is repeated.
     """
     positions = (centre + span * ((jnp.arange(target) + 0.5) / target - 0.5)) * source - 0.5
     distances = jnp.clip(positions, 0, source - 1)[:, None] - jnp.arange(source)[None, :]
-    reach = jnp.maximum(jnp.abs(span) * source / target, 1) + blur * source / target
+    reach = jnp.maximum(jnp.abs(span) * source / target, 1)
     weights = jnp.maximum(1 - jnp.abs(distances) / reach, 0)
     return weights / weights.sum(-1, keepdims=True)
 

@@ -125,14 +125,17 @@ def with_stock_gradients(config: Config) -> Callable[[], float]:
 
 
 def dinov2(device: str) -> None:
-    config = make_config(batch_size=512) if device == "cuda" else make_config()
+    """Both get every patch of a 112 px image: about the tokens that the recipe leaves of 140 px."""
+    config = make_config(
+        image_size=112, patch_dropout=0, batch_size=512 if device == "cuda" else 32
+    )
     rivals = {
         "ours": our_step(config),
         "PyTorch, fused attention": dinov2_step(config, device, "sdpa"),
         "PyTorch, plain attention": dinov2_step(config, device, "eager"),
         "PyTorch, compiled": dinov2_step(config, device, "sdpa", compiles=True),
     }
-    report(config, race(rivals, 11))
+    report(config, race(rivals, 11, 0.3))
 
 
 def resnet(device: str) -> None:
@@ -150,7 +153,7 @@ def resnet(device: str) -> None:
         rivals["the loss alone"] = in_jax(compiled(losses.ordcon_loss, images), images)
     else:
         rivals["ours with XLA's own gradients"] = with_stock_gradients(config)
-    seconds = race(rivals, 11)
+    seconds = race(rivals, 11, 0.3)
     if device == "cuda":
         print(f"The loss takes {seconds.pop('the loss alone') / seconds['ours']:.1%} of the step")
     report(config, seconds)

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 import pytest
 import safetensors.numpy
+from PIL import Image
 
 import age_datasets
 import ordcon_jax
@@ -169,3 +170,12 @@ def test_weights_come_from_the_users_folder_if_they_are_the_right_ones(tmp_path,
     assert right.tensors()["weight"].tolist() == [0, 1, 2]
     with pytest.raises(InputError, match="replace it"):
         right._replace(sha256="other").tensors()
+
+
+def test_a_bundle_of_format_3_answers_as_it_did(stored):
+    folder = stored / "format-3"
+    model = ordcon_jax.load(folder / "miniature-bundle")
+    crops = np.asarray(Image.open(stored / "format-1" / "drawn-crops.png")).reshape(2, 128, 128, 3)
+    expected = json.loads((folder / "answers.json").read_text())
+    assert len(model.intervals.edges) > 1
+    np.testing.assert_allclose(model.predict(crops, 0.8), expected, atol=0.05)

@@ -125,6 +125,7 @@ def test_a_tables_notation_and_its_total_are_understood(last, tmp_path):
     (tmp_path / "own.csv").write_text("\n".join(["id;x;y", *rows, last]))
     table = age_datasets.load(tmp_path / "own.csv", label="y")
     assert table.embeddings[:, 0].tolist() == [1000, 2000, 3000, 4000, 5000, 6000]
+    assert len(table.skipped) == 1
 
 
 def test_a_runs_own_file_repeats_it_and_flags_win(embeddings, cli, tmp_path):

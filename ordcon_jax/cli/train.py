@@ -37,9 +37,8 @@ class Arguments:
     """A folder, an archive, a CSV of photos or numbers, or an .npz of embeddings. Default: the
     synthetic drawn faces."""
     preset: PresetName | None = None
-    """smoke takes seconds, small (the default) minutes on a CPU; best is the most accurate for
-    age, with --init-from and --extra-data; paper is the paper's recipe. With the trunk and the
-    label, it chooses each setting that shows no default here."""
+    """smoke takes seconds, small (the default) minutes on a CPU, and paper is the paper's recipe.
+    With the trunk and the label, it chooses each setting that shows no default here."""
     config: str | None = None
     """A TOML file of settings. Flags win. Every run writes its own as config.toml."""
     output: Output

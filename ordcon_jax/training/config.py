@@ -25,7 +25,7 @@ from ordcon_jax.settings import (
     not_a_setting,
 )
 
-PresetName = Literal["smoke", "small", "best", "paper"]
+PresetName = Literal["smoke", "small", "paper"]
 # Age is an ordered label, so "age" is that task's other name.
 TaskName = Annotated[
     Literal["age", "ordered", "identity"],

@@ -27,9 +27,6 @@ _LENGTHS = (
     ("finetune_steps", "finetune_epochs"),
 )
 
-# These leave their recipe to the trunk.
-_BY_TRUNK = ("small", "best")
-
 _PRESETS: dict[PresetName, Json] = {
     "smoke": {
         "backbone": "tiny",
@@ -43,7 +40,6 @@ _PRESETS: dict[PresetName, Json] = {
         "generator_steps": 5,
     },
     "small": {},
-    "best": {},
     "paper": {
         # Section IV-B3.
         "objective": "ordcon",
@@ -66,7 +62,6 @@ _PRESETS: dict[PresetName, Json] = {
 _BY_TASK: dict[tuple[PresetName, str], Json] = {
     ("smoke", "identity"): {"age_group_years": 6},
     ("small", "identity"): {"age_group_years": 6},
-    ("best", "identity"): {"age_group_years": 6},
     ("paper", "identity"): {
         "age_group_years": 6,
         "pretrain_epochs": 1000,
@@ -126,8 +121,7 @@ def make_config(preset: PresetName | None = None, **settings: Any) -> Config:
     for example, and a run that is resumed keeps its own.
 
     Args:
-        preset: "smoke" takes seconds, "best" is the most accurate for age, "paper" is the paper's
-            recipe, and the default is "small".
+        preset: "smoke" takes seconds, "paper" is the paper's recipe, and the default is "small".
         **settings: By the flat names that `ordcon train --help` lists.
 
     Returns:
@@ -188,12 +182,12 @@ def _resolved(
     objective: "Objective | None" = None,
 ) -> Recipe:
     if preset not in (None, *get_args(PresetName)):
-        raise InputError(f"`preset` must be smoke, small, best or paper, not {preset}")
+        raise InputError(f"`preset` must be smoke, small or paper, not {preset}")
     stated = {name: v for name, v in flat(build(Config, given)).items() if name in given}
     stated |= {"backbone": trunk.name} if trunk else {}
     stated |= {"objective": objective.name} if objective else {}
     if stored:
-        marks = _FORMAT_1_MARKS.get(preset, {}) if preset and not stored.preset else {}
+        marks = _FORMAT_1_MARKS[preset] if preset and not stored.preset else {}
         layers = [flat(stored), marks]
     else:
         layers = _defaults(preset or "small", stated, situation, trunk, objective)
@@ -226,7 +220,7 @@ def _defaults(
 
     layers = [situation.label.defaults, _PRESETS[preset], _BY_INPUTS.get(situation.inputs, {})]
     layers.append(_BY_TASK.get((preset, so_far().task), {}))
-    if preset in _BY_TRUNK:
+    if preset == "small":
         layers += [_default_trunk(so_far(), stated, situation), situation.inherited or {}]
     asked = so_far()
     trunk = trunk or TRUNKS[asked.network.backbone]
@@ -243,10 +237,9 @@ def _defaults(
         situation.label == AGE,
         situation.closeness,
         "nothing" if asked.pretraining.frozen_layers == "all" else learning,
-        preset,
     )
     layers.append(trunk.cropping(about))
-    if preset in _BY_TRUNK:
+    if preset == "small":
         adapter = TRUNKS["embeddings"].recipe(about) if about.learns == "nothing" else {}
         layers += [trunk.recipe(about), adapter, situation.inherited or {}]
     objective = objective or OBJECTIVES[so_far().loss.objective]

@@ -71,7 +71,6 @@ class Asked(NamedTuple):
     is_age: bool = True
     closeness: float = 0.0
     learns: Literal["afresh", "further", "nothing"] = "further"
-    preset: str = "small"
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -112,7 +111,7 @@ class Trunk(abc.ABC):
         return {} if self.pretrained else {"weights": "random"}
 
     def recipe(self, asked: Asked) -> Json:
-        """The settings of the `small` and `best` presets."""
+        """The settings of the `small` preset."""
         return {}
 
     def cropping(self, asked: Asked) -> Json:

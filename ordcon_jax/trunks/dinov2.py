@@ -47,7 +47,6 @@ _AGE = {
 }
 # At four times this rate the trunk forgets more than it learns.
 _FINE_TUNING = {"frozen_layers": 5, "layer_decay": 0.8, "trunk_rate": 0.03}
-_BEST = {"image_size": 168, "patch_dropout": 0.5}
 
 
 class Layout(NamedTuple):
@@ -125,7 +124,7 @@ class DinoTrunk(Trunk):
     def recipe(self, asked: Asked) -> Json:
         ordered = _ORDERED | (_AGE if asked.is_age else {}) if asked.task == "ordered" else {}
         tuning = _FINE_TUNING if asked.learns == "further" else {}
-        return _SHARED | ordered | tuning | (_BEST if asked.preset == "best" else {})
+        return _SHARED | ordered | tuning
 
     def cropping(self, asked: Asked) -> Json:
         """A model is shown hair and ears only if its training photos can teach it about them."""

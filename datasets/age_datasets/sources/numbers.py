@@ -41,7 +41,7 @@ def read_numbers(path: Path, options: DataOptions) -> Faces:
     target = table.place_of(options.label_name)
     places = _input_places(table, options, target)
     text_places = [table.columns.get(kind) for kind in ("person", "split")]
-    files, (people, parts), numbers = _read(table, [target, *places], text_places)
+    files, (people, parts), numbers, summaries = _read(table, [target, *places], text_places)
     people = unify_people(people)
 
     reasons = np.array(_gaps(numbers, [table.titles[at] for at in (target, *places)]), object)
@@ -71,7 +71,7 @@ def read_numbers(path: Path, options: DataOptions) -> Faces:
         ethnicities=nothing,
         digests=hashes,
         dataset=NUMBERS,
-        skipped=tuple(map(Skipped, names[~kept].tolist(), reasons[~kept])),
+        skipped=tuple(map(Skipped, names[~kept].tolist(), reasons[~kept])) + summaries,
         embeddings=numbers[:, 1:],
         parts=np.array([label(part) for part in parts], str)[kept],
         doubt="" if any(people) or options.person_column else doubt_about(identifiers, path),
@@ -84,7 +84,7 @@ def read_numbers(path: Path, options: DataOptions) -> Faces:
 def read_columns(path: Path, titles: Sequence[str]) -> tuple[list[str], np.ndarray, list[str]]:
     """Each row's name, its numbers in these columns, and why it is unusable or else ""."""
     table = find_titled(path, titles, DataOptions(), "the model needs every column that it learned")
-    files, _, numbers = _read(table, [table.place_of(title) for title in titles], [])
+    files, _, numbers, _ = _read(table, [table.place_of(title) for title in titles], [])
     return files, numbers, _gaps(numbers, titles)
 
 
@@ -106,15 +106,18 @@ def _input_places(table: Table, options: DataOptions, target: int) -> list[int]:
 
 def _read(
     table: Table, places: list[int], text_places: list[int | None]
-) -> tuple[list[str], list[list[str]], np.ndarray]:
-    """The rows' names, their text columns, and their numbers with NaN for an empty cell."""
+) -> tuple[list[str], list[list[str]], np.ndarray, tuple[Skipped, ...]]:
+    """The rows' names, text columns and numbers, with NaN for an empty cell; the rows of totals."""
     named = [at for at, title in enumerate(table.titles) if _ROW_NAME.fullmatch(title.strip())]
     name_place = table.columns.get("file", named[0] if named else None)
     table = dataclasses.replace(table, columns={str(at): at for at in range(len(table.titles))})
-    files, numbers = [], array.array("d")
+    files, summaries, numbers = [], [], array.array("d")
     text: list[list[str]] = [[] for _ in text_places]
     for line, cells in table.cells():
-        if not any(cells) or _SUMMARY.fullmatch(next(filter(None, cells))):
+        if not any(cells):
+            continue
+        if _SUMMARY.fullmatch(next(filter(None, cells))):
+            summaries.append(Skipped(f"line {line}", "it sums up the other rows"))
             continue
         files.append((name_place is not None and cells[name_place]) or f"line {line}")
         for column, place in zip(text, text_places, strict=True):
@@ -129,7 +132,7 @@ def _read(
                     f'out with `drop_columns="{title}"`'
                 ) from None
             numbers.append(math.nan if number is None else number)
-    return files, text, np.frombuffer(numbers).reshape(-1, len(places))
+    return files, text, np.frombuffer(numbers).reshape(-1, len(places)), tuple(summaries)
 
 
 def _gaps(numbers: np.ndarray, titles: Sequence[str]) -> list[str]:

@@ -137,3 +137,12 @@ def test_calibrate_moves_a_threshold_to_people_who_look_more_alike(embeddings, c
     result = cli.json("calibrate", run, "--data", sample, "--out", out)
     assert result["after"]["false_accept_rate"] <= 0.01 < result["before"]["false_accept_rate"]
     assert ordcon_jax.load(out).threshold.score == result["after"]["threshold"]
+
+
+def test_a_few_freak_labels_do_not_stretch_every_interval_over_the_whole_range():
+    rng = np.random.default_rng(0)
+    estimates = rng.normal(size=2000)
+    labels = estimates + rng.normal(size=2000) / 2
+    labels[:30] = rng.choice([-9.0, 9.0], 30)
+    low, high = Intervals.calibrate(Reading(estimates), labels)(Reading(estimates))
+    assert np.median(high - low) < 3

@@ -145,11 +145,14 @@ def _likeliest_power(errors: np.ndarray, sizes: np.ndarray) -> float:
 def _band_edges(truth: np.ndarray, width: float | None) -> tuple[float, ...]:
     """Sparse bands are joined, from the fullest outwards. What is left at an end stays apart if it
     can, since among a full band's rows its few would count for nothing."""
+    fewest, at_an_end = float(_FEWEST_IN_A_BAND), float(_FEWEST_AT_AN_END)
     if width:
         cuts = width * np.arange(truth.min() // width + 1, truth.max() // width + 1)
     else:  # half a step off the labels' grid, where rounding moves no label across
         even = np.linspace(truth.min(), truth.max(), _EVEN_BANDS + 1)[1:-1]
         cuts = np.unique(np.round(even / STEP) - 0.5) * STEP
+        # Nothing foretells the rarest labels, so covering them would take the whole range.
+        fewest, at_an_end = max(fewest, len(truth) / 10), max(at_an_end, len(truth) / 20)
     counts = np.bincount(np.searchsorted(cuts, truth, "right"), minlength=len(cuts) + 1)
     fullest = int(counts.argmax())
     kept = []
@@ -157,7 +160,7 @@ def _band_edges(truth: np.ndarray, width: float | None) -> tuple[float, ...]:
         gathered = counts[fullest]
         for band in outwards:
             rest = counts[band:].sum() if band > fullest else counts[: band + 1].sum()
-            if gathered >= _FEWEST_IN_A_BAND and rest >= _FEWEST_AT_AN_END:
+            if gathered >= fewest and rest >= at_an_end:
                 kept.append(cuts[band - (band > fullest)])
                 gathered = 0
             gathered += counts[band]

@@ -9,7 +9,7 @@ import numpy as np
 from age_datasets import DataOptions, Faces, InputError
 from age_datasets.protocols import Split
 from age_datasets.protocols.lineage import Lineage, Seen
-from age_datasets.protocols.split import NO_ROWS, groups
+from age_datasets.protocols.split import groups
 from age_datasets.sources.labels import person_key
 from age_datasets.storage.records import checksum
 from ordcon_jax.evaluation.data import Data
@@ -37,6 +37,8 @@ class ExtraData:
 
     @classmethod
     def open(cls, data: Data, split: Split, recipe: Recipe) -> "ExtraData":
+        if not recipe.config.extra.extra_data:
+            return cls()
         own, parts, counts = data.faces, [], []
         held = np.union1d(split.validation, split.test)
         held_out, names = Seen.of(own, held), {*map(person_key, own.people[held].tolist())} - {""}
@@ -55,7 +57,7 @@ class ExtraData:
             copies, people = found.images.sum(), (is_held & ~found.images).sum()
             unusable = len(faces) - len(rows) - copies - people + len(faces.skipped)
             counts.append((len(rows), copies, people, unusable))
-        return cls(tuple(parts), ExtraCount(*np.sum(counts, 0).tolist())) if parts else cls()
+        return cls(tuple(parts), ExtraCount(*np.sum(counts, 0).tolist()))
 
     @property
     def fingerprints(self) -> dict[str, str]:
@@ -81,7 +83,7 @@ class ExtraData:
             labels=np.concatenate(labels),
             groups=np.concatenate(people),
             kept_in=None,
-            extra=np.concatenate([NO_ROWS, *extra]),
+            extra=np.concatenate(extra),
             extra_datasets=tuple(faces.dataset for faces, _ in self.parts),
         )
 

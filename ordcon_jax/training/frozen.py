@@ -16,13 +16,11 @@ from ordcon_jax.training.engine import hosts
 from ordcon_jax.training.examples import Examples
 from ordcon_jax.training.fingerprints import code_fingerprints, weights_fingerprint
 from ordcon_jax.training.presets import Recipe
-from ordcon_jax.training.tasks.base import architecture_of
+from ordcon_jax.training.tasks.base import MOST_FITTING_ROWS, architecture_of
 from ordcon_jax.training.tasks.learner import part, with_part
 from ordcon_jax.training.tasks.origins import details_of, inherited_intake, lineage_after
 from ordcon_jax.trunks.adapter import EMBEDDINGS
 from ordcon_jax.trunks.base import Variables
-
-_MOST_FITTING_ROWS = 20_000
 
 
 class FrozenTrunk:
@@ -30,7 +28,7 @@ class FrozenTrunk:
 
     def __init__(self, recipe: Recipe, examples: Examples, parent: Model | None) -> None:
         self.recipe, self.examples, self.parent = recipe, examples, parent
-        rows = examples.train[:: -(-len(examples.train) // _MOST_FITTING_ROWS)]
+        rows = examples.train[:: -(-len(examples.train) // MOST_FITTING_ROWS)]
         self.intake = Intake.fit(recipe.trunk, examples.inputs, rows, examples.columns)
         plan = architecture_of(recipe, self.intake, has_identity=False)
         if parent:

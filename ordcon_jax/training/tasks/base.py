@@ -39,7 +39,7 @@ PRETRAIN, FINETUNE = "pretrain", "finetune"
 
 EXTRA_STREAM = 5
 
-_MOST_FITTING_ROWS = 20_000
+MOST_FITTING_ROWS = 20_000
 
 
 class Length(NamedTuple):
@@ -67,7 +67,7 @@ class Task(abc.ABC):
         self.recipe, self.examples, self.parent = recipe, examples, parent
         self.config, self.seed = recipe.config, recipe.config.splitting.seed
         order = np.random.default_rng(self.seed).permutation(len(examples.train))
-        self.fitting = np.sort(order[:_MOST_FITTING_ROWS])
+        self.fitting = np.sort(order[:MOST_FITTING_ROWS])
 
         self.rows = np.concatenate([examples.train, examples.extra])
         own, labels = examples.labels[examples.train], examples.labels[self.rows]

@@ -1,22 +1,18 @@
 """IFP on ordinary photos: the model that `ordcon verify` and `ordcon identify` accept."""
 
 import dataclasses
+import functools
 import os
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from age_datasets import Faces, Framing, InputError
 from age_datasets.errors import require
-from age_datasets.matching.matches import (
-    Gallery,
-    Identification,
-    Verification,
-    faces_to_verify,
-    identify_each,
-    open_gallery,
-    search_threshold,
-)
+from age_datasets.matching.matcher import Matcher, Search
+from age_datasets.matching.matches import Verification, faces_to_verify
+from age_datasets.matching.search_threshold import SearchThreshold
 from age_datasets.matching.thresholds import (
     Impostors,
     Threshold,
@@ -25,9 +21,10 @@ from age_datasets.matching.thresholds import (
     informative_pairs,
     require_measurable,
 )
-from age_datasets.photos.probes import Photo, Photos, find_probes
+from age_datasets.photos.probes import Photo, Photos, Probe, find_probes
 from age_datasets.results import Json
 from age_datasets.storage.formats import Format
+from age_datasets.storage.records import array_checksums, checksum
 from ifp.ensemble import Ensemble
 from ifp.evaluation import fit_on, owners_of, pair_table
 from ifp.pairing import Galleries, sample_keys
@@ -59,7 +56,7 @@ _FILE = ModelFile("FaceMatcher", Format(_Header))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class FaceMatcher:
+class FaceMatcher(Matcher):
     """Trained SVMs, and the margins that impostors exceed at the settings' false-accept rate.
 
     It holds no face and no face's features. A single photo and a person's several photos give
@@ -73,6 +70,8 @@ class FaceMatcher:
     for_photo: Threshold
     for_person: Threshold
     measured: Json | None = None
+
+    saturates = True
 
     @classmethod
     def fit(cls, faces: Faces, settings: Settings) -> "FaceMatcher":
@@ -109,59 +108,66 @@ class FaceMatcher:
         )
         return cls(settings, faces.framing, ensemble, photo, person)
 
-    def verify(self, first: Photo, second: Photo, *, aligned: bool = False) -> Verification:
+    def verify(
+        self,
+        first: Photo,
+        second: Photo,
+        *,
+        aligned: bool = False,
+        false_accept_rate: float | None = None,
+    ) -> Verification:
         """Do the dominant faces of two photos show one person?"""
         self._require_single_photos()
+        threshold = self.for_photo.at_rate(false_accept_rate)
         crops, found = faces_to_verify(first, second, self.framing, aligned)
-        probe, photo = np.split(self._extract(crops), 2)
+        probe, photo = np.split(self.features_of(crops), 2)
         score = float(self.ensemble.margins(_single_photo_table(probe, photo, self.settings))[0, 0])
         if np.array_equal(probe, photo):
-            score = self._certain(score, self.for_photo.score)
-        return Verification.of(score, self.for_photo, found)
+            score = self._certain(score, threshold.score)
+        return Verification.of(score, threshold, found)
 
-    def identify(
-        self,
-        photos: Photos,
-        gallery: Gallery,
-        *,
-        top: int = 5,
-        aligned: bool = False,
-        every_face: bool = True,
-    ) -> list[Identification]:
-        """For each face, the gallery's best-matching people. The false-accept rate is per search.
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        svms, settings = self.ensemble, self.settings
+        arrays = [svms.centre, svms.scale, svms.vectors, svms.intercepts]
+        method = [settings.features, settings.metric, svms.statistics, float(svms.gamma)]
+        return checksum([self.framing.marks, method, array_checksums(arrays)])
 
-        A photo never meets its own copy, unless that is all there is of somebody.
-        """
-        faces = open_gallery(gallery, self.framing)
-        features = self.settings.extract(faces)
-        people, owners = np.unique(faces.people, return_inverse=True)
-        geometry = self.settings.geometry(features)
+    def probes(self, photos: Photos, aligned: bool, every_face: bool) -> Iterator[Probe]:
+        return find_probes(photos, self.framing, aligned=aligned, every_face=every_face)
+
+    def features_of(self, crops: np.ndarray) -> np.ndarray:
+        return EXTRACTORS[self.settings.features]().transform(crops)
+
+    def features_in(self, faces: Faces, rows: np.ndarray) -> np.ndarray:
+        return self.settings.extract(faces.framed(self.framing))[rows]
+
+    def search_of(self, features: np.ndarray, sizes: np.ndarray) -> Search:
+        """A photo never meets its own copy, unless that is all there is of somebody."""
+        if 1 in sizes:
+            self._require_single_photos()
+        owners, geometry = np.repeat(np.arange(len(sizes)), sizes), self.settings.geometry(features)
         galleries = Galleries(
             features, owners, sample_keys(features), *geometry, self.settings.seed
         )
-        is_sole = galleries.sizes == 1
-        if is_sole.any():
-            self._require_single_photos()
 
         def as_strangers(probes: np.ndarray) -> np.ndarray:
             tables = galleries.blocks(probes, [_UNSEEN] * len(probes))
             return np.concatenate([self.ensemble.margins(table) for table in tables])
 
-        def score(crop: np.ndarray) -> np.ndarray:
-            probe = self._extract(crop[None])
-            (key,) = sample_keys(probe)
-            if (holder := galleries.sole_holder(key)) is None:
-                return self.ensemble.margins(galleries.pair(probe, [key]))[0]
-            (margins,) = as_strangers(probe)
-            margins[holder] = self._certain(margins[holder], threshold(margins)[holder])
-            return margins
+        def each(probes: np.ndarray, threshold: SearchThreshold) -> Iterator[np.ndarray]:
+            for probe, key in zip(probes[:, None], sample_keys(probes), strict=True):
+                if (holder := galleries.sole_holder(key)) is None:
+                    (margins,) = self.ensemble.margins(galleries.pair(probe, [key]))
+                else:
+                    (margins,) = as_strangers(probe)
+                    margins[holder] = self._certain(margins[holder], threshold(margins)[holder])
+                yield margins
 
-        pair = self.for_photo if is_sole.all() else self.for_person
-        threshold = search_threshold(
-            pair, faces, lambda rows: as_strangers(features[rows]), saturating=True
-        )
-        probes = find_probes(photos, self.framing, aligned=aligned, every_face=every_face)
-        return identify_each(probes, score, people, threshold, top)
+        return Search(as_strangers, each)
+
+    def threshold_for(self, sizes: np.ndarray) -> Threshold:
+        return self.for_photo if (sizes == 1).all() else self.for_person
 
     def save(self, path: str | os.PathLike[str]) -> None:
         photo, person = self.for_photo, self.for_person
@@ -194,9 +200,6 @@ class FaceMatcher:
                 "the paper's statistic is 0 for any single photo: "
                 'save a model with `statistics="min"`'
             )
-
-    def _extract(self, crops: np.ndarray) -> np.ndarray:
-        return EXTRACTORS[self.settings.features]().transform(crops)
 
 
 def _single_photo_table(probes: np.ndarray, photos: np.ndarray, settings: Settings) -> np.ndarray:

@@ -89,6 +89,15 @@ def write_embeddings(path, people=30, each=8, seed=0):
     return path
 
 
+def population(people, each, seed):
+    """Half of the people are of one kind, and so resemble each other, as children do."""
+    rng = np.random.default_rng(seed)
+    owners = np.repeat(np.arange(people), each)
+    points = rng.normal(size=(people, 24))
+    points[::2, 0] += 3
+    return np.float32(points[owners] + rng.normal(size=(len(owners), 24)) * 0.45), owners
+
+
 def labelled(people, ages=None, digests=None, **columns):
     """`Faces` with labels and no pixels."""
     count = len(people)

@@ -16,7 +16,6 @@ from PIL import Image
 
 import age_datasets
 from age_datasets import DataOptions, InputError
-from age_datasets.matching.matches import open_gallery
 from age_datasets.protocols import Protocol
 from age_datasets.sources.layouts import list_source
 from ordcon_jax.synthesis.views import folder_views
@@ -148,20 +147,6 @@ def test_a_link_does_not_rename_a_person(tmp_path):
         save_noise(tmp_path / person / "1.png")
     (tmp_path / "Current").symlink_to("Zoe")
     assert load(tmp_path).people.tolist() == ["Bo", "Zoe"]
-
-
-@pytest.mark.parametrize(
-    ("files", "people"),
-    [
-        (["Ann/1.png", "Ann/2.png"], ["Ann", "Ann"]),
-        (["Ann/18_Birthday_0001.png"], ["Ann"]),
-        (["images/ann.png"], ["images/ann.png"]),
-    ],
-)
-def test_a_gallery_of_one_person_keeps_the_name(files, people, tmp_path):
-    for file in files:
-        save_noise(tmp_path / file)
-    assert open_gallery(tmp_path, age_datasets.Framing(landmarks="none")).people.tolist() == people
 
 
 def test_a_views_age_is_the_last_in_its_name(tmp_path):

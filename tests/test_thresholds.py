@@ -7,20 +7,11 @@ import age_datasets
 import ordcon_jax
 from ifp import FaceMatcher
 from ifp.settings import Settings
-from support import SMOKE, UNTRAINED, labelled
+from support import SMOKE, UNTRAINED, labelled, population
 
 pytestmark = pytest.mark.usefixtures("one_device")
 
 IDENTITY = ("--task", "identity", *SMOKE)
-
-
-def population(people, each, seed):
-    """Half of the people are of one kind, and so resemble each other, as children do."""
-    rng = np.random.default_rng(seed)
-    owners = np.repeat(np.arange(people), each)
-    points = rng.normal(size=(people, 24))
-    points[::2, 0] += 3
-    return np.float32(points[owners] + rng.normal(size=(len(owners), 24)) * 0.45), owners
 
 
 def train(folder, people, seed, *options):

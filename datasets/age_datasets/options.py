@@ -45,6 +45,11 @@ class Framing:
     landmarks: Landmarks = "68"
     fill: Fill = "edge"
 
+    @property
+    def marks(self) -> list[object]:
+        """For fingerprints that are stored: a new field may join only where it has a new value."""
+        return [self.size, self.eye_distance, self.eye_height, self.landmarks, self.fill]
+
 
 @dataclasses.dataclass(frozen=True)
 class DataOptions:

@@ -25,6 +25,7 @@ COMMANDS = {
     "calibrate": Command("calibrate", "Fit a model's intervals or threshold to your own data."),
     "predict": Command("predict", "Estimate age, or a model's own label, in photos or a table."),
     "verify": Command("verify", "Tell whether two photos show one person."),
+    "enrol": Command("enrol", "Keep a gallery of known people: add, remove or list them."),
     "identify": Command("identify", "Find the people in photos in a gallery."),
     "export": Command("export", "Write a model as a bundle, StableHLO or ONNX."),
     "synthesize": Command("synthesize", "Train the ageing generator, and measure it."),

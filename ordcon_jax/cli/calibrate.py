@@ -26,6 +26,8 @@ class Arguments:
     """A labelled sample of the data that it will see, with nobody whom it was trained on."""
     out: str
     """A new folder for the calibrated bundle."""
+    false_accept_rate: float | None = None
+    """For an identity model: the rate to calibrate for. None keeps its own."""
     reading: OtherSet
     output: Output
 
@@ -34,7 +36,8 @@ def run(arguments: Sequence[str]) -> None:
     args = parse(arguments, Arguments, "calibrate")
     from ordcon_jax.evaluation.calibrate import calibrate
 
-    result = calibrate(args.model, args.data, args.out, DataOptions(**vars(args.reading)))
+    reading = DataOptions(**vars(args.reading))
+    result = calibrate(args.model, args.data, args.out, reading, args.false_accept_rate)
     show(result, args.output.json, _lines)
 
 

@@ -4,7 +4,6 @@ import dataclasses
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from age_datasets import Framing
 from age_datasets.results import Json
 from ordcon_jax.cli.matchers import open_matcher
 from ordcon_jax.cli.output import show, table
@@ -20,9 +19,11 @@ class Arguments:
     photos: tuple[str, ...] = positional()
     """Photos, or folders of them."""
     gallery: str
-    """The known people: a folder per person, an archive or a CSV."""
+    """The known people: a file of ordcon enrol, a folder per person, an archive or a CSV."""
     top: int = 5
     """How many people to list for each face."""
+    false_accept_rate: float | None = None
+    """How often a search may name a stranger. None takes the model's own."""
     person_column: str | None = None
     """The column or .npz key that names people, or none."""
     finding: Finding
@@ -31,11 +32,14 @@ class Arguments:
 
 def run(arguments: Sequence[str]) -> int:
     args = parse(arguments, Arguments, "identify")
-    matcher = open_matcher(args.model)
-    from age_datasets.matching.matches import open_gallery
-
-    gallery = open_gallery(args.gallery, matcher.framing or Framing(), args.person_column)
-    answers = matcher.identify(args.photos, gallery, top=args.top, **vars(args.finding))
+    answers = open_matcher(args.model).identify(
+        args.photos,
+        args.gallery,
+        top=args.top,
+        false_accept_rate=args.false_accept_rate,
+        person_column=args.person_column,
+        **vars(args.finding),
+    )
     rows = [dataclasses.asdict(answer) for answer in answers]
     show(
         [{k: v for k, v in row.items() if v or k != "error"} for row in rows],

@@ -3,6 +3,7 @@
 from typing import Any
 
 import ordcon_jax
+from age_datasets import InputError
 from age_datasets.storage.files import as_path
 
 
@@ -12,4 +13,8 @@ def open_matcher(path: str) -> Any:
         from ifp import FaceMatcher
 
         return FaceMatcher.load(path)
-    return ordcon_jax.load(path)
+    from ordcon_jax.inference.model import NO_IDENTITY
+
+    if (model := ordcon_jax.load(path)).task != "identity":
+        raise InputError(NO_IDENTITY)
+    return model

@@ -22,8 +22,8 @@ class Output:
     """Print the result as JSON, and nothing else, on stdout."""
 
 
-def positional() -> Any:
-    return dataclasses.field(metadata={"positional": True})
+def positional(**options: Any) -> Any:
+    return dataclasses.field(metadata={"positional": True}, **options)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -65,7 +65,7 @@ def stated_flags(
             text += f" Default: {field.default}."
         options: Json = {"help": text.replace("%", "%%")}
         options |= (
-            {"nargs": "+" if "positional" in field.metadata else "*"}
+            {"nargs": "+" if field.default is dataclasses.MISSING else "*"}
             if get_origin(field.type) is tuple
             else {}
         )

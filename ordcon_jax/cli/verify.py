@@ -20,12 +20,16 @@ class Arguments:
     """Another photo."""
     aligned: bool = False
     """The photos are already crops in the model's framing."""
+    false_accept_rate: float | None = None
+    """How often two strangers may pass. None takes the model's own."""
     output: Output
 
 
 def run(arguments: Sequence[str]) -> None:
     args = parse(arguments, Arguments, "verify")
-    answer = open_matcher(args.model).verify(args.first, args.second, aligned=args.aligned)
+    answer = open_matcher(args.model).verify(
+        args.first, args.second, aligned=args.aligned, false_accept_rate=args.false_accept_rate
+    )
     show(answer, args.output.json, _lines)
 
 

@@ -52,6 +52,7 @@ def calibrate(
     source: str | os.PathLike[str],
     out: str | os.PathLike[str],
     options: DataOptions | None = None,
+    false_accept_rate: float | None = None,
 ) -> Calibrated:
     """Write the run or bundle at `path` as a new bundle, whose promises hold for data like this.
 
@@ -60,19 +61,26 @@ def calibrate(
     Args:
         source: Rows with the model's label or, for identity, with people. None may be of an image
             or a person that it was trained on.
+        false_accept_rate: For an identity model, in place of its own.
 
     Returns:
         The figures before and after.
     """
     require_new(out, "bundle")
+    thresholds.Threshold.check_rate(false_accept_rate)
     model = read_bundle(path)
+    if false_accept_rate and model.task != "identity":
+        raise InputError("`false_accept_rate` is for identity models, and this is none: drop it")
     faces = Data.open(source, reading_for(model, options or DataOptions())).faces
     faces.require_no_doubt()
     lineage = lineage_of(model, path, faces)
     _refuse_learned(lineage, faces)
     rows = np.sort(np.unique(faces.digests, return_index=True)[1])
-    refit = _with_threshold if model.task == "identity" else _with_intervals
-    fitted, before, after, mae = refit(model, faces, rows)
+    fitted, before, after, mae = (
+        _with_threshold(model, faces, rows, false_accept_rate)
+        if model.task == "identity"
+        else _with_intervals(model, faces, rows)
+    )
     stale = ("coverage", "interval_width", "tar_at_threshold", "far_at_threshold")
     details = dataclasses.replace(
         model.details,
@@ -114,12 +122,12 @@ def _with_intervals(model: Model, faces: Faces, rows: np.ndarray) -> _Refitted:
     return fitted, before, after, errors[0].mae
 
 
-def _with_threshold(model: Model, faces: Faces, rows: np.ndarray) -> _Refitted:
+def _with_threshold(model: Model, faces: Faces, rows: np.ndarray, rate: float | None) -> _Refitted:
     model = cast(IdentityModel, model)
     faces.require_people()
     rows = np.sort(np.random.default_rng(0).permutation(rows)[:_MOST_IDENTITY_ROWS])
     names, people = np.unique(faces.people[rows], return_inverse=True)
-    rate, pairs = model.threshold.false_accept_rate, thresholds.informative_pairs(people)
+    rate, pairs = rate or model.threshold.false_accept_rate, thresholds.informative_pairs(people)
     if len(names) < thresholds.ENOUGH_PEOPLE or rate * pairs < 1:
         raise InputError(
             f"a false-accept rate of {rate:g} needs {thresholds.ENOUGH_PEOPLE} people and "

@@ -1,86 +1,91 @@
 """A model that tells people apart across age."""
 
 import dataclasses
+import functools
+from collections.abc import Iterator
 from typing import Any, Self
 
+import jax
 import numpy as np
 
-from age_datasets import Framing, InputError
-from age_datasets.matching.matches import (
-    Gallery,
-    Identification,
-    Verification,
-    faces_to_verify,
-    identify_each,
-    open_gallery,
-    search_threshold,
-)
+from age_datasets import Faces, InputError
+from age_datasets.matching.matcher import Matcher, Search
+from age_datasets.matching.matches import Verification, faces_to_verify
 from age_datasets.matching.thresholds import Threshold
-from age_datasets.metrics.recognition import unit_rows
-from age_datasets.photos.probes import Photo, Photos, require_crops
+from age_datasets.metrics.recognition import row_blocks, unit_rows
+from age_datasets.photos.probes import Photo, require_crops
 from age_datasets.results import Json, as_json
 from age_datasets.storage.formats import Arrays
-from age_datasets.storage.records import checked
+from age_datasets.storage.records import array_checksums, checked, checksum
 from ordcon_jax.inference.model import Model
 from ordcon_jax.losses.geometry import unit
 from ordcon_jax.models.encoder import Features
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class IdentityModel(Model):
+class IdentityModel(Matcher, Model):
     """Its score for two faces is the cosine of their embeddings."""
 
     threshold: Threshold
 
     task = "identity"
+    probes = Model.probes
 
-    def verify(self, first: Photo, second: Photo, *, aligned: bool = False) -> Verification:
+    def verify(
+        self,
+        first: Photo,
+        second: Photo,
+        *,
+        aligned: bool = False,
+        false_accept_rate: float | None = None,
+    ) -> Verification:
         """Do the dominant faces of two photos show one person?
+
+        Args:
+            false_accept_rate: How often two strangers may pass. None takes the model's.
 
         Returns:
             The score, the verdict, and which faces were compared.
         """
+        threshold = self.threshold.at_rate(false_accept_rate)
         if self.framing:
             crops, found = faces_to_verify(first, second, self.framing, aligned)
         else:
-            found = [list(self._probes(row, aligned, every_face=False)) for row in (first, second)]
+            found = [list(self.probes(row, aligned, every_face=False)) for row in (first, second)]
             if any(len(rows) != 1 for rows in found):
                 raise InputError("verify compares two embeddings: give one on each side")
             crops = require_crops(rows[0] for rows in found)
-        embeddings = self.embedding(self.encode(self.read(crops)))
-        return Verification.of(float(embeddings[0] @ embeddings[1]), self.threshold, found)
+        embeddings = self.features_of(crops)
+        return Verification.of(float(embeddings[0] @ embeddings[1]), threshold, found)
 
-    def identify(
-        self,
-        photos: Photos,
-        gallery: Gallery,
-        *,
-        top: int = 5,
-        aligned: bool = False,
-        every_face: bool = True,
-    ) -> list[Identification]:
-        """For each face, the gallery's closest people. A person scores by their closest image.
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        plan, intake = self.architecture, self.intake
+        reading = [self.framing and self.framing.marks, plan.input_shape, plan.mirror]
+        arrays = [*jax.tree.leaves(self.variables), intake.centre, intake.spread]
+        return checksum([reading, array_checksums(arrays)])
 
-        The model's false-accept rate holds per search, by thresholds that the gallery sets.
+    def features_of(self, crops: np.ndarray) -> np.ndarray:
+        return self.embedding(self.encode(self.read(crops)))
 
-        Returns:
-            One answer per face, or one error for the photo.
-        """
-        faces = open_gallery(gallery, self.framing or Framing())
-        enrolled = self.embedding(self.encode(self.read_set(faces)))
-        order = np.argsort(faces.people, kind="stable")
-        people, starts = np.unique(faces.people[order], return_index=True)
-        by_person = enrolled[order]
+    def features_in(self, faces: Faces, rows: np.ndarray) -> np.ndarray:
+        return self.embedding(self.encode(self.read_set(faces), rows))
 
-        def scores(embeddings: np.ndarray) -> np.ndarray:
-            return np.maximum.reduceat(embeddings @ by_person.T, starts, axis=1)
+    def search_of(self, features: np.ndarray, sizes: np.ndarray) -> Search:
+        """A person scores by their closest image."""
+        starts = sizes.cumsum() - sizes
 
-        def score(crop: np.ndarray) -> np.ndarray:
-            return scores(self.embedding(self.encode(self.read(crop[None]))))[0]
+        def scores(probes: np.ndarray) -> np.ndarray:
+            return np.maximum.reduceat(probes @ features.T, starts, axis=1)
 
-        threshold = search_threshold(self.threshold, faces, lambda rows: scores(enrolled[rows]))
-        probes = self._probes(photos, aligned, every_face)
-        return identify_each(probes, score, people, threshold, top)
+        def each(probes: np.ndarray, _: object) -> Iterator[np.ndarray]:
+            for block in row_blocks(len(probes), len(features)):
+                yield from scores(probes[block])
+
+        return Search(scores, each)
+
+    def threshold_for(self, sizes: np.ndarray) -> Threshold:
+        return self.threshold
 
     def embedding(self, features: Features) -> Any:
         identity = features["identity"]

@@ -22,6 +22,7 @@ from ordcon_jax.models.encoder import Encoder, Features
 from ordcon_jax.trunks.base import Architecture, Trunk, Variables
 
 _ZEROS = "all zeros: a placeholder, and no face"
+NO_IDENTITY = 'this model cannot tell people apart: train one with `task="identity"`'
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -70,7 +71,7 @@ class Model(abc.ABC):
             `[N, d]` float32, of unit length for an identity model.
         """
         if self.framing:
-            inputs = require_crops(self._probes(inputs, aligned, every_face=False))
+            inputs = require_crops(self.probes(inputs, aligned, every_face=False))
         elif isinstance(inputs, np.ndarray) and inputs.shape == self.intake.shape:
             inputs = inputs[None]
         return self.embedding(self.encode(self.read(inputs)))
@@ -100,19 +101,14 @@ class Model(abc.ABC):
     def predict_age(self, photos: Photos, *, aligned: bool = False, every_face: bool = True) -> Any:
         return self.predict(photos)
 
-    def verify(self, first: Any, second: Any, *, aligned: bool = False) -> Any:
-        raise InputError('this model cannot tell people apart: train one with `task="identity"`')
+    def verify(self, *args: Any, **options: Any) -> Any:
+        raise InputError(NO_IDENTITY)
 
-    def identify(
-        self,
-        photos: Photos,
-        gallery: Any,
-        *,
-        top: int = 5,
-        aligned: bool = False,
-        every_face: bool = True,
-    ) -> Any:
-        return self.verify(photos, gallery)
+    def identify(self, *args: Any, **options: Any) -> Any:
+        raise InputError(NO_IDENTITY)
+
+    def enrol(self, *args: Any, **options: Any) -> Any:
+        raise InputError(NO_IDENTITY)
 
     @property
     def encoder(self) -> Encoder:
@@ -184,7 +180,7 @@ class Model(abc.ABC):
             )
         return Inputs(array, self.intake)
 
-    def _probes(self, photos: Any, aligned: bool, every_face: bool) -> Iterable[Probe]:
+    def probes(self, photos: Any, aligned: bool, every_face: bool) -> Iterable[Probe]:
         if self.framing:
             return find_probes(photos, self.framing, aligned=aligned, every_face=every_face)
         rows = np.atleast_2d(photos)

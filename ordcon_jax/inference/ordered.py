@@ -124,7 +124,7 @@ class OrderedModel(Model):
         Returns:
             One estimate per face, each photo's dominant face first, or one error for the photo.
         """
-        probes = iter(self._probes(photos, aligned, every_face))
+        probes = iter(self.probes(photos, aligned, every_face))
         estimates = []
         while batch := list(itertools.islice(probes, _PROBES_AT_A_TIME)):
             crops = [probe.crop for probe in batch if probe.crop is not None]

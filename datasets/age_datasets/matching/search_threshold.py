@@ -1,5 +1,8 @@
 """The scores above which a search of a gallery names somebody."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import numpy as np
 
 from age_datasets.matching.thresholds import Threshold
@@ -10,6 +13,53 @@ _FEWEST_TO_NORMALISE = 10
 # rate per pair as a multiple of the model's.
 _FLOOR_RATES = {False: ((30, 50, 100), (1 / 30, 1 / 20, 1)), True: ((30, 50, 100), (1 / 2, 1, 3))}
 _STRETCH = 0.35
+_MOST_SCORES, _FEWEST_PHOTOS = 2**23, 200
+
+
+class Strangers(NamedTuple):
+    """How enrolled photos score against the other people, which holds for any rate.
+
+    Attributes:
+        highest: `[1]`, of all those scores.
+        cohorts: Each person's. Empty for a gallery of a few people, as `leads` is.
+        leads: Each photo's greatest rise above the cohorts.
+    """
+
+    highest: np.ndarray
+    cohorts: np.ndarray
+    leads: np.ndarray
+
+    @classmethod
+    def among(
+        cls,
+        owners: np.ndarray,
+        digests: np.ndarray,
+        score: Callable[[np.ndarray], np.ndarray],
+        saturating: bool,
+    ) -> "Strangers":
+        """From a sample of the photos, so that the time grows only as the gallery does.
+
+        Args:
+            score: Takes rows of the gallery as probes, and gives a column per person.
+        """
+        images = np.unique(digests, return_inverse=True)[1]
+        most = max(_MOST_SCORES // len(owners), _FEWEST_PHOTOS)
+        rows = np.sort(np.random.default_rng(0).permutation(len(owners))[:most])
+        own = np.array(score(rows), np.float32)
+        probes, copies = np.nonzero(images[rows, None] == images)
+        own[probes, owners[copies]] = -np.inf  # its own person, and whoever holds a copy
+        highest, is_scored = np.array([own.max()]), np.isfinite(own)
+        if np.median(is_scored.sum(-1)) + 1 < _FEWEST_TO_NORMALISE:
+            return cls(highest, np.zeros(0), np.zeros(0))
+        scored = is_scored.any(-1)
+        own = _stretched(own[scored]) if saturating else own[scored]
+        sampled = np.unique(owners[rows][scored], return_inverse=True)[1]
+        by_person = np.full((sampled.max() + 1, own.shape[1]), -np.inf, np.float32)
+        for person, scores in zip(sampled, own, strict=True):
+            np.maximum(by_person[person], scores, out=by_person[person])
+        # A stranger is in nobody's cohort, so neither is a photo's own person while it plays one.
+        leads = (own - (_cohorts_without(by_person)[sampled] + _cohort(own)[:, None]) / 2).max(-1)
+        return cls(highest, _cohort(by_person.T), leads)
 
 
 class SearchThreshold:
@@ -21,52 +71,38 @@ class SearchThreshold:
     gallery's size, is a floor, and is all that a gallery of a few people has.
 
     Args:
-        own: `[photos, people]` scores of enrolled photos, each as a probe, with NaN for its own
-            person and for whoever holds a copy of it.
-        owners: The person of each of those photos.
-        photos: How many the gallery has.
+        sizes: How many photos each person has.
         saturating: The scores are an SVM's margins, which level off among close matches. They are
             stretched there, and may fall a little below the pair's threshold in a large gallery.
     """
 
     def __init__(
-        self,
-        pair: Threshold,
-        own: np.ndarray,
-        owners: np.ndarray,
-        photos: int,
-        saturating: bool = False,
+        self, pair: Threshold, strangers: Strangers, sizes: np.ndarray, saturating: bool
     ) -> None:
-        rate, people = pair.false_accept_rate, own.shape[1]
-        own = np.where(np.isnan(own), -np.inf, own)
-        self._saturating, self._cohorts = saturating, None
-        if np.median(np.isfinite(own).sum(-1)) + 1 < _FEWEST_TO_NORMALISE:
-            self._floor = max(pair.for_rate(rate / photos), float(own.max()))
-            return
-        self._floor = pair.for_rate(rate * np.interp(people, *_FLOOR_RATES[saturating]))
-        scored = np.isfinite(own).any(-1)
-        own = self._stretched(own[scored])
-        owners = np.unique(owners[scored], return_inverse=True)[1]
-        by_person = np.full((owners.max() + 1, people), -np.inf, np.float32)
-        np.maximum.at(by_person, owners, own)
-        self._cohorts = _cohort(by_person.T)
-        # A stranger is in nobody's cohort, so neither is a photo's own person while it plays one.
-        leads = (own - (_cohorts_without(by_person)[owners] + _cohort(own)[:, None]) / 2).max(-1)
-        self._lead = _gumbel_quantile(leads, rate)
+        rate, self._saturating, self._cohorts = (
+            pair.false_accept_rate,
+            saturating,
+            strangers.cohorts,
+        )
+        if len(self._cohorts):
+            self._floor = pair.for_rate(rate * np.interp(len(sizes), *_FLOOR_RATES[saturating]))
+            self._lead = _gumbel_quantile(strangers.leads, rate)
+        else:
+            self._floor = max(pair.for_rate(rate / sizes.sum()), strangers.highest.item())
 
     def __call__(self, scores: np.ndarray) -> np.ndarray:
         """Each person's threshold, for a probe that has these scores."""
-        if self._cohorts is None:
+        if not len(self._cohorts):
             return np.full(len(scores), self._floor)
-        limits = (self._cohorts + _cohort(self._stretched(scores)[None])) / 2 + self._lead
+        own = _stretched(scores) if self._saturating else scores
+        limits = (self._cohorts + _cohort(own[None])) / 2 + self._lead
         if self._saturating:
             limits = np.log(np.maximum(limits, 1e-30)) / _STRETCH
         return np.maximum(limits, self._floor)
 
-    def _stretched(self, scores: np.ndarray) -> np.ndarray:
-        if not self._saturating:
-            return scores
-        return np.where(np.isfinite(scores), np.exp(_STRETCH * scores), -np.inf)
+
+def _stretched(scores: np.ndarray) -> np.ndarray:
+    return np.where(np.isfinite(scores), np.exp(_STRETCH * scores), -np.inf)
 
 
 def _cohort(scores: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from age_datasets.errors import InputError
+from age_datasets.progress import log
 
 # With fewer validation people than this, a threshold is cross-fitted on the training people too.
 ENOUGH_PEOPLE = 10
@@ -18,6 +19,7 @@ _RESAMPLES = 200
 _FOLDS = 3
 _FEWEST_IN_TAIL = 30
 _MOST_PHOTOS_COUNTED = 6
+_LEAST_RATE, _TRUSTED_FACTOR = 1e-12, 10
 
 
 class Impostors(NamedTuple):
@@ -64,10 +66,36 @@ class Threshold:
 
     def for_rate(self, rate: float) -> float:
         """For another rate, by extrapolation. A lower rate never gives a lower score."""
-        own = _deviate(self.false_accept_rate)
-        spread = abs(self.score) / max(own, 1) if self.spread is None else self.spread
-        change = spread * (_deviate(min(rate, 0.5)) - own) - self.caution
+        change = self._rise(rate) - self.caution
         return self.score + (change if rate > self.false_accept_rate else max(change, 0))
+
+    def at_rate(self, rate: float | None) -> "Threshold":
+        """The user's rate in place of the calibrated one, with the same caution."""
+        self.check_rate(rate)
+        if rate is None:
+            return self
+        if rate < self.false_accept_rate / _TRUSTED_FACTOR:
+            log.warning(
+                f"A false-accept rate of {rate:g} is extrapolated far from the calibrated "
+                f"{self.false_accept_rate:g}; measure it on your own people"
+            )
+        return Threshold(self.score + self._rise(rate), rate, self.caution, self._slope)
+
+    @staticmethod
+    def check_rate(rate: float | None) -> None:
+        if rate is not None and not _LEAST_RATE <= rate <= 0.5:
+            raise InputError(
+                f"`false_accept_rate` must be from {_LEAST_RATE:g} to 0.5, such as 0.01 for 1%, "
+                f"not {rate}"
+            )
+
+    @property
+    def _slope(self) -> float:
+        own = _deviate(self.false_accept_rate)
+        return abs(self.score) / max(own, 1) if self.spread is None else self.spread
+
+    def _rise(self, rate: float) -> float:
+        return self._slope * (_deviate(min(rate, 0.5)) - _deviate(self.false_accept_rate))
 
 
 def _deviate(rate: float) -> float:

@@ -10,7 +10,7 @@ from PIL import Image
 
 from age_datasets.errors import InputError
 from age_datasets.faces import Skipped
-from age_datasets.options import DataOptions, Framing
+from age_datasets.options import Framing
 from age_datasets.photos.copies import signature
 from age_datasets.photos.cropping import crop_by_eyes, crop_whole
 from age_datasets.photos.decoding import read_photo
@@ -32,18 +32,20 @@ class Aligned(NamedTuple):
     closeness: float
 
 
-def align_all(entries: Sequence[Entry], options: DataOptions) -> Iterator[Aligned | Skipped]:
+def align_all(
+    entries: Sequence[Entry], framing: Framing, first_edition: bool = False
+) -> Iterator[Aligned | Skipped]:
     """One result per entry, in order."""
-    detects = options.landmarks != "none" and any(entry.eyes is None for entry in entries)
+    detects = framing.landmarks != "none" and any(entry.eyes is None for entry in entries)
     if detects:
-        model_path(options.landmarks)  # a missing model is one error, not one per image
+        model_path(framing.landmarks)  # a missing model is one error, not one per image
     # dlib's landmarks hold the interpreter lock, and Pillow does not.
     in_processes = detects and len(entries) >= _FEWEST_WORTH_WORKERS
     results = joblib.Parallel(
         n_jobs=-1 if in_processes or not detects else 1,
         backend="loky" if in_processes else "threading",
         return_as="generator",
-    )(joblib.delayed(_align)(entry, options) for entry in entries)
+    )(joblib.delayed(_align)(entry, framing, not first_edition) for entry in entries)
     return track(results, "Aligning", len(entries))
 
 
@@ -64,8 +66,7 @@ def crop_again(
     return track(results, "Cropping", len(entries))
 
 
-def _align(entry: Entry, options: DataOptions) -> Aligned | Skipped:
-    framing, current = options.framing, not options.first_edition
+def _align(entry: Entry, framing: Framing, current: bool) -> Aligned | Skipped:
     try:
         photo = _read(entry, framing)
         if framing.landmarks == "none":

@@ -53,7 +53,7 @@ def probes_by_photo(
     aligned = aligned or framing.landmarks == "none"
     if not aligned:
         model_path(framing.landmarks)  # a missing model is one error, not one per photo
-    for name, photo in _each(photos):
+    for name, photo in each_photo(photos):
         try:
             image = _decode(photo)
             if aligned:
@@ -96,7 +96,8 @@ def require_crops(probes: Iterable[Probe]) -> np.ndarray:
     return np.stack(crops)
 
 
-def _each(photos: Photos) -> Iterator[tuple[str, Photo]]:
+def each_photo(photos: Photos) -> Iterator[tuple[str, Photo]]:
+    """With its name. A folder gives those in it, and a path becomes text."""
     is_one_array = (
         isinstance(photos, np.ndarray)
         and photos.dtype.kind not in "UO"

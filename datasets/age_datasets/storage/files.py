@@ -1,6 +1,7 @@
 """Whole-file reads and writes on local or remote (`gs://`, `s3://`) paths."""
 
 import contextlib
+import glob
 import os
 import urllib.request
 import uuid
@@ -46,6 +47,11 @@ def is_remote(path: str | os.PathLike[str]) -> bool:
 
 def partial_name(name: str) -> str:
     return f".{name}.{uuid.uuid4().hex[:8]}{PARTIAL_SUFFIX}"
+
+
+def partials_of(path: Path) -> list[Path]:
+    """Unfinished writes of this file."""
+    return list(path.parent.glob(f".{glob.escape(path.name)}.{'[0-9a-f]' * 8}{PARTIAL_SUFFIX}"))
 
 
 def is_partial(name: str) -> bool:

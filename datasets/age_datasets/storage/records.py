@@ -5,7 +5,7 @@ import functools
 import hashlib
 import io
 import json
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -55,6 +55,11 @@ def _adapter(form: Any) -> Any:
 def checksum(value: Any) -> str:
     """Of JSON's values, so a file may be reformatted."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def array_checksums(arrays: Iterable[Any]) -> list[str]:
+    """Sorted, so that they outlast a change of the arrays' names."""
+    return sorted(hashlib.sha256(np.asarray(array).tobytes()).hexdigest() for array in arrays)
 
 
 def sealed(content: bytes) -> bytes:

@@ -8,6 +8,7 @@ from typing import Any
 
 import filelock
 import platformdirs
+from etils import epath
 
 from age_datasets.errors import InputError
 from age_datasets.faces import Faces
@@ -49,7 +50,7 @@ def load(source: str | os.PathLike[str] = SYNTHETIC, **options: Any) -> Faces:
 
 def prepare(source: str | os.PathLike[str], options: DataOptions) -> str:
     """Make sure that the store under `TFDS_DATA_DIR` holds the source, and return where."""
-    if _holds_embeddings(source) or _holds_numbers(source, options):
+    if holds_vectors(source, options):
         if not as_path(source).exists():
             raise InputError(f"{source} does not exist: check the path")
         return str(as_path(source))
@@ -58,12 +59,11 @@ def prepare(source: str | os.PathLike[str], options: DataOptions) -> str:
             f"{source} is no table of numbers: give a CSV without photos, and its `label`"
         )
     opened = Source(source, options)
-    root = as_path(os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets")
-    folder = root / _BUILDER_NAME / opened.fingerprint / STORE_VERSION
+    folder = _root() / _BUILDER_NAME / opened.fingerprint / STORE_VERSION
     if not (folder / INDEX_FILE).exists():
         from age_datasets.builders import AgeFaces  # TFDS is slow to import
 
-        builder = AgeFaces(source=opened, data_dir=_cache() if is_remote(root) else root)
+        builder = AgeFaces(source=opened, data_dir=local_root())
         builder.download_and_prepare()
         if isinstance(folder, BucketPath):
             built = Path(builder.data_dir).iterdir()
@@ -85,6 +85,20 @@ def open_prepared(location: str, source: str | os.PathLike[str], options: DataOp
 
 def absolute_source(source: str | os.PathLike[str]) -> str:
     return SYNTHETIC if os.fspath(source) == SYNTHETIC else str(as_path(source))
+
+
+def holds_vectors(source: str | os.PathLike[str], options: DataOptions) -> bool:
+    """Such a source is read where it lies, and never stored."""
+    return _holds_embeddings(source) or _holds_numbers(source, options)
+
+
+def local_root() -> Path:
+    """The store or, if that is remote, this host's stand-in for it."""
+    return _cache() if is_remote(_root()) else Path(_root())
+
+
+def _root() -> epath.Path:
+    return as_path(os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets")
 
 
 def _on_this_host(location: str) -> Path:

@@ -39,7 +39,8 @@ def write_arrays(folder: Path, listing: Listing, options: DataOptions) -> None:
     kept, hashes, packed, failed = [], [], bytearray(), []
     found, closeness = [], []
     with (folder / PIXELS_FILE).open("wb") as pixels:
-        for place, result in enumerate(align_all(listing.entries, options)):
+        results = align_all(listing.entries, options.framing, options.first_edition)
+        for place, result in enumerate(results):
             if isinstance(result, Skipped):
                 failed.append(result)
             else:

@@ -22,9 +22,9 @@ from age_datasets.sources.layouts import Entry, list_source
 
 def eye_error(entry: Entry, landmarks: str) -> float:
     """The mean distance from the pupils, as a share of the distance between them."""
-    pupils = np.array(entry.eyes)
+    pupils = np.array(entry.points[:2])
     try:
-        eyes = find_faces(read_photo(entry.path), landmarks)[0].eyes
+        eyes = find_faces(read_photo(entry.path), landmarks)[0].points[:2]
     except InputError:
         return np.nan
     return np.linalg.norm(eyes - pupils, axis=1).mean() / np.linalg.norm(pupils[1] - pupils[0])

@@ -12,7 +12,7 @@ from PIL import Image, ImageDraw
 from age_datasets import Framing, InputError
 from age_datasets.drawing import draw_face
 from age_datasets.photos import decoding, dlib_models
-from age_datasets.photos.cropping import crop_by_eyes, eye_positions
+from age_datasets.photos.cropping import crop_face, eye_positions
 from age_datasets.photos.detection import find_faces
 
 
@@ -24,7 +24,7 @@ def test_the_eyes_land_where_the_framing_says(eyes):
     photo, radius = Image.new("RGB", (900, 700)), round(np.linalg.norm(eyes[1] - eyes[0]) / 10)
     for eye, colour in zip(eyes.tolist(), ("red", "lime"), strict=True):
         ImageDraw.Draw(photo).circle(eye, radius, colour)
-    crop = crop_by_eyes(photo, eyes, Framing())
+    crop = crop_face(photo, eyes, Framing())
     found = [np.argwhere(crop[..., channel] > 127).mean(0)[::-1] for channel in (0, 1)]
     np.testing.assert_allclose(found, eye_positions(Framing()), atol=0.35)
 
@@ -33,7 +33,9 @@ def test_the_eyes_land_where_the_framing_says(eyes):
 @pytest.mark.parametrize("scale", [0.4, 1, 8], ids=["small", "plain", "huge"])
 def test_dlib_finds_the_eyes(landmarks, scale):
     photo, eyes = draw_face(2, 30)
-    found = find_faces(photo.resize((round(photo.width * scale),) * 2), landmarks)[0].eyes / scale
+    found = (
+        find_faces(photo.resize((round(photo.width * scale),) * 2), landmarks)[0].points[:2] / scale
+    )
     assert np.abs(found - eyes).max() < 0.12 * np.linalg.norm(eyes[1] - eyes[0])
 
 
@@ -41,7 +43,7 @@ def test_dlib_finds_the_eyes_of_a_strongly_tilted_head():
     photo, eyes = draw_face(2, 30)
     turned = photo.rotate(-50, Image.Resampling.BICUBIC, fillcolor=photo.getpixel((0, 0)))
     found, drawn = (
-        (points - 95.5) @ [1, 1j] for points in (find_faces(turned, "68")[0].eyes, eyes)
+        (points - 95.5) @ [1, 1j] for points in (find_faces(turned, "68")[0].points[:2], eyes)
     )
     assert np.abs(found - drawn * np.exp(1j * np.radians(50))).max() < 5
 

@@ -15,7 +15,7 @@ import age_datasets
 import ordcon_jax
 from age_datasets import Framing, InputError
 from age_datasets.drawing import draw_face
-from age_datasets.photos.cropping import crop_by_eyes
+from age_datasets.photos.cropping import crop_face
 from ordcon_jax import make_config
 from ordcon_jax.training import frozen
 from ordcon_jax.training.presets import Situation, resolve
@@ -101,6 +101,9 @@ def test_it_is_the_default_for_photos_and_chooses_its_framing():
     assert chosen(Situation(closeness=0.39))[2] == 0.38
     assert chosen(objective="ordcon") == ("dinov2-small", "ordcon", 0.33)
     assert chosen(Situation("drawn")) == ("tiny", "ordcon", 0.36)
+    assert chosen(preset="accurate") == chosen()
+    sizes = (make_config(preset).network.image_size for preset in ("small", "accurate"))
+    assert next(sizes) < next(sizes)
     assert chosen(preset="paper") == ("resnet50", "ordcon", 0.36)
     for settings in ({"backbone": "resnet18"}, {"weights": "imagenet"}):
         assert chosen(**settings) == ("resnet18", "ordcon", 0.36)
@@ -129,8 +132,8 @@ def test_a_trained_model_keeps_its_framing_its_first_layers_and_exports(drawn, c
     for format in ("onnx", "stablehlo"):
         assert model.export(tmp_path / format, format) < 1e-3
 
-    standard = crop_by_eyes(*draw_face(3, 30), Framing())[None]
-    own = crop_by_eyes(*draw_face(3, 30), model.framing)[None]
+    standard = crop_face(*draw_face(3, 30), Framing())[None]
+    own = crop_face(*draw_face(3, 30), model.framing)[None]
     read = model.read(standard)[np.zeros(1, int)]
     assert np.abs(read.astype(int) - own)[:, 12:38, 10:35].mean() < 4
     assert model.predict_age(standard, aligned=True)[0].age == pytest.approx(

@@ -11,7 +11,7 @@ from PIL import Image
 import age_datasets
 from age_datasets import Framing, InputError
 from age_datasets.photos import alignment
-from age_datasets.photos.cropping import GREY, crop_by_eyes
+from age_datasets.photos.cropping import GREY, crop_face
 from age_datasets.photos.probes import find_probes
 from ordcon_jax.training.augmentation import augment
 from ordcon_jax.training.config import Augmentation
@@ -58,7 +58,7 @@ def test_a_tight_photo_lies_on_grey_as_augmentation_shows_loose_ones():
     photo = Image.fromarray(rng.choice(np.uint8([0, 255]), (50, 50, 1)).repeat(3, -1)).resize(
         (200, 200), 0
     )
-    tight = crop_by_eyes(photo, np.array([[62.0, 58], [138, 58]]), WIDE)
+    tight = crop_face(photo, np.array([[62.0, 58], [138, 58]]), WIDE)
     assert (tight[:30] == GREY).all()
     assert (tight[:, :20] == GREY).all()
 

@@ -70,7 +70,7 @@ class Faces:
         return len(self.files)
 
     def framed(self, framing: Framing) -> "Faces":
-        """The same faces in another framing, cut from their photos by the eyes that are known.
+        """The same faces in another framing, cut from their photos by the points that are known.
 
         The crops are made once, and kept in the store. Embeddings stay as they are.
         """

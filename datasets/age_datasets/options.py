@@ -25,7 +25,8 @@ ProtocolName = Literal[
     "morph-id-2",
 ]
 Landmarks = Literal["68", "5", "none"]
-Fill = Literal["edge", "grey"]
+Fill = Literal["edge", "grey", "black"]
+AlignBy = Literal["eyes", "five"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,7 +37,9 @@ class Framing:
     neither needs much padding.
 
     Attributes:
-        fill: What stands where the crop leaves the photo: its border, repeated, or grey.
+        fill: What stands where the crop leaves the photo: its border, repeated, grey or black.
+        align_by: With "five", the nose and the mouth's corners count too, where they are known.
+            All five then come as near as they can to ArcFace's places about those eyes.
     """
 
     size: int = 128
@@ -44,11 +47,13 @@ class Framing:
     eye_height: float = 0.33
     landmarks: Landmarks = "68"
     fill: Fill = "edge"
+    align_by: AlignBy = "eyes"
 
     @property
     def marks(self) -> list[object]:
         """For fingerprints that are stored: a new field may join only where it has a new value."""
-        return [self.size, self.eye_distance, self.eye_height, self.landmarks, self.fill]
+        marks = [self.size, self.eye_distance, self.eye_height, self.landmarks, self.fill]
+        return marks + [self.align_by] * (self.align_by != "eyes")
 
 
 @dataclasses.dataclass(frozen=True)

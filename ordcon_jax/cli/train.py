@@ -37,8 +37,9 @@ class Arguments:
     """A folder, an archive, a CSV of photos or numbers, or an .npz of embeddings. Default: the
     synthetic drawn faces."""
     preset: PresetName | None = None
-    """smoke takes seconds, small (the default) minutes on a CPU, and paper is the paper's recipe.
-    With the trunk and the label, it chooses each setting that shows no default here."""
+    """smoke takes seconds, small (the default) minutes on a CPU, accurate three times as long for
+    ages in photos, and paper is the paper's recipe. With the trunk and the label, it chooses each
+    setting that shows no default here."""
     config: str | None = None
     """A TOML file of settings. Flags win. Every run writes its own as config.toml."""
     output: Output
@@ -58,7 +59,11 @@ class Request(NamedTuple, Generic[T]):
 def read_request(
     arguments: Sequence[str], form: type[T], command: str, undecided: Sequence[str] = _UNDECIDED
 ) -> Request[T]:
-    choices = {"backbone": list(TRUNKS), "objective": list(OBJECTIVES), "name": list(EXPERIMENTS)}
+    choices = {
+        "backbone": [name.replace("onnx", "FILE.onnx") for name in TRUNKS],
+        "objective": list(OBJECTIVES),
+        "name": list(EXPERIMENTS),
+    }
     typed = stated_flags(arguments, form, command, choices, undecided)
     stated = layered([read_config_file(path), typed]) if (path := typed.get("config")) else typed
     return Request(build(form, stated), stated, typed)

@@ -21,9 +21,12 @@ from age_datasets.results import Record, inline
 from ordcon_jax.evaluation.identity_measures import age_probe_errors, view_alignment
 from ordcon_jax.evaluation.scorer import Scorer, Scores, mean_or_none
 from ordcon_jax.evaluation.whitening import within_person_whitening
+from ordcon_jax.inference.encoding import encode
 from ordcon_jax.inference.identity import IdentityModel
 from ordcon_jax.labels import Label
 from ordcon_jax.training.engine import hosts
+from ordcon_jax.training.frozen import trunk_features
+from ordcon_jax.training.tasks.learner import part
 
 AGE_GAPS = (0, 5, 10, 20, 30)
 BASELINES = ("untouched", "whitened")
@@ -70,16 +73,9 @@ def score_identities(
     """Without a gallery, each probe meets the others. The whitening is fitted on training rows."""
     faces.require_people()
     gallery = probes if split.gallery is None else split.gallery
-    inputs, rows = model.read_set(faces), np.union1d(probes, gallery)
-    features = {
-        "model": model.embedding(hosts.map_rows(lambda own: model.encode(inputs, own), rows))
-    }
-    takes_pixels = model.architecture.takes_pixels
-    if not takes_pixels:
-        features["untouched"] = inputs[rows]
-        if len(training := np.setdiff1d(np.union1d(split.train, split.validation), probes)):
-            whiten = within_person_whitening(inputs[training], faces.people[training])
-            features["whitened"] = whiten(inputs[rows])
+    rows = np.union1d(probes, gallery)
+    training = np.setdiff1d(np.union1d(split.train, split.validation), probes)
+    features = compared_features(model, faces, rows, training)
 
     search = Search(faces, probes, gallery)
     scores = {"rows": probes}
@@ -92,9 +88,31 @@ def score_identities(
         scores |= {f"{name}.{column}": values for column, values in columns.items()}
     for kind in ("genuine", "impostor"):
         scores[f"accepted_{kind}"] = scores[f"model.{kind}"] > model.threshold.score
-    return scores | {
-        "align": np.array([view_alignment(model, inputs, probes)] if takes_pixels else [])
-    }
+    is_frozen = "untouched" in features
+    aligns = [] if is_frozen else [view_alignment(model, model.read_set(faces), probes)]
+    return scores | {"align": np.array(aligns)}
+
+
+def compared_features(
+    model: IdentityModel, faces: Faces, rows: np.ndarray, training: np.ndarray
+) -> dict[str, np.ndarray]:
+    """The "model"'s features of these rows and, on a frozen backbone, the `BASELINES`'."""
+    inputs = model.read_set(faces)
+    if model.architecture.frozen:
+        kept_in = faces.framed(model.framing).folder if model.framing else None
+        trunk = part(model.variables, "trunk")
+        frozen: Any = trunk_features(model.encoder, trunk, inputs, kept_in)
+        encoded = encode(model.encoder, model.variables, frozen, rows, "from_pooled")
+    else:
+        frozen = None if model.architecture.takes_pixels else inputs
+        encoded = hosts.map_rows(lambda own: model.encode(inputs, own), rows)
+    features = {"model": model.embedding(encoded)}
+    if frozen is not None:
+        features["untouched"] = frozen[rows]
+        if len(training):
+            whiten = within_person_whitening(frozen[training], faces.people[training])
+            features["whitened"] = whiten(frozen[rows])
+    return features
 
 
 def _summarise(scores: Scores, _: Label) -> IdentityFigures:

@@ -64,7 +64,7 @@ BUNDLE = Format(_Description, (bundle_from_format_1, _from_format_2))
 
 def write_bundle(model: Model, folder: epath.Path) -> None:
     own, arrays = model.own_parts()
-    arrays["encoder"] = model.variables
+    arrays |= {"encoder": model.variables, "trunk": model.trunk.own_arrays}
     if not TRUNKS.is_built_in(model.architecture.backbone):
         arrays["witness"] = _witness(model)
     description = _Description(
@@ -121,10 +121,11 @@ def _read_model(folder: epath.Path, trunk: Trunk | None) -> Model:
             f"{folder} was trained on your own {name}: open it in Python, and give that as `trunk`"
         )
     with parsing(folder / DESCRIPTION_FILE):
+        own = trunk if trunk and "witness" in arrays else TRUNKS[name]
         model = _MODELS[about.task].with_parts(
             about.own,
             arrays,
-            trunk=trunk if trunk and "witness" in arrays else TRUNKS[name],
+            trunk=own.with_arrays(arrays.get("trunk", {})),
             architecture=about.architecture,
             variables=arrays["encoder"],
             intake=about.intake,

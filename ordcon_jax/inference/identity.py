@@ -62,8 +62,8 @@ class IdentityModel(Matcher, Model):
     def fingerprint(self) -> str:
         plan, intake = self.architecture, self.intake
         reading = [self.framing and self.framing.marks, plan.input_shape, plan.mirror]
-        arrays = [*jax.tree.leaves(self.variables), intake.centre, intake.spread]
-        return checksum([reading, array_checksums(arrays)])
+        arrays = jax.tree.leaves([self.variables, self.trunk.own_arrays])
+        return checksum([reading, array_checksums([*arrays, intake.centre, intake.spread])])
 
     def features_of(self, crops: np.ndarray) -> np.ndarray:
         return self.embedding(self.encode(self.read(crops)))

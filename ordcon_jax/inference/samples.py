@@ -3,7 +3,7 @@
 import numpy as np
 
 from age_datasets.drawing import draw_face
-from age_datasets.photos.cropping import crop_by_eyes
+from age_datasets.photos.cropping import crop_face
 from ordcon_jax.inference.model import Model
 
 
@@ -27,4 +27,4 @@ def lifelike_rows(model: Model, count: int) -> np.ndarray:
     if not (model.framing and model.architecture.takes_pixels):
         return sample_rows(model, count)
     drawn = (draw_face(person, age=10 * person) for person in range(count))
-    return np.stack([crop_by_eyes(*face, model.framing) for face in drawn])
+    return np.stack([crop_face(*face, model.framing) for face in drawn])

@@ -47,7 +47,10 @@ class Encoder(nn.Module):
 
     def infer(self, rows: jax.Array) -> Features:
         """Encode rows as an `Intake` gives them."""
-        return self._project(self.pooled(rows), None)
+        return self.from_pooled(self.pooled(rows))
+
+    def from_pooled(self, pooled: jax.Array) -> Features:
+        return self._project(pooled, None)
 
     def pooled(self, rows: jax.Array) -> jax.Array:
         """The trunk's own features of such rows."""

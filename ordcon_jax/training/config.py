@@ -5,14 +5,15 @@ What users get is decided in `presets`.
 """
 
 import dataclasses
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from annotated_types import Ge, Gt, Le, Lt
-from pydantic import AfterValidator, FiniteFloat
+from pydantic import AfterValidator, BeforeValidator, FiniteFloat
 
 from age_datasets import Framing, InputError
-from age_datasets.options import Fill, ProtocolName
+from age_datasets.options import AlignBy, Fill, ProtocolName
 from age_datasets.results import Json
+from age_datasets.storage.files import as_path
 from ordcon_jax.settings import (
     Count,
     Fraction,
@@ -25,7 +26,7 @@ from ordcon_jax.settings import (
     not_a_setting,
 )
 
-PresetName = Literal["smoke", "small", "paper"]
+PresetName = Literal["smoke", "small", "accurate", "paper"]
 # Age is an ordered label, so "age" is that task's other name.
 TaskName = Annotated[
     Literal["age", "ordered", "identity"],
@@ -33,6 +34,14 @@ TaskName = Annotated[
 ]
 Side = Annotated[int, Gt(0), Le(2**10)]
 _Epochs = Annotated[float, Ge(0), Le(10**6)]
+
+
+def _is_onnx(backbone: object) -> bool:
+    return str(backbone).lower().endswith(".onnx")
+
+
+def _name_or_path(backbone: Any) -> Any:
+    return str(as_path(backbone)) if _is_onnx(backbone) else backbone
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,17 +81,19 @@ class Cropping:
     crop_size: Annotated[int, Ge(16), Le(2**11)] | None = 128
     """The crop's side in pixels. None takes one and a half times the image size."""
     fill: Fill = "edge"
-    """What stands where the crop leaves the photo: its border, repeated, or grey."""
+    """What stands where the crop leaves the photo: its border, repeated, grey or black."""
+    align_by: AlignBy = "eyes"
+    """five fits the nose and the mouth's corners too, as ArcFace's framing does."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Network:
     """What is trained."""
 
-    backbone: str = "resnet18"
-    """The trunk: a network to train, or an adapter on frozen embeddings."""
+    backbone: Annotated[str, BeforeValidator(_name_or_path)] = "resnet18"
+    """The trunk: a network to train, an adapter on frozen embeddings, or a face model's .onnx."""
     weights: str = "imagenet"
-    """What the trunk starts from: random, imagenet for a ResNet, or pretrained for DINOv2."""
+    """What the trunk starts from: random, imagenet for a ResNet, or pretrained for the others."""
     init_from: WholePath | None = None
     """A run or bundle whose trunk and feature layers to start from."""
     image_size: Side | None = 96
@@ -97,6 +108,23 @@ class Network:
     """The arithmetic of a ResNet or DINOv2 in training; auto is bfloat16 on GPUs and TPUs."""
     patch_dropout: Share = 0.0
     """The share of each training image's patches that DINOv2 is not shown, which saves time."""
+
+    @property
+    def is_onnx(self) -> bool:
+        return _is_onnx(self.backbone)
+
+
+@dataclasses.dataclass(frozen=True)
+class Pixels:
+    """How an ONNX file's network takes its pixels."""
+
+    pixel_mean: tuple[FiniteFloat, ...] = ()
+    """Taken from levels of 0 to 255: one number, or red's, green's and blue's. Left out, it is
+    127.5, or 0 for a graph that begins by scaling its input."""
+    pixel_std: tuple[Positive, ...] = ()
+    """They are then divided by this. Left out, it is 127.5, or 1 for such a graph."""
+    channel_order: Literal["rgb", "bgr"] = "rgb"
+    """The order of the colours."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -269,6 +297,7 @@ class Config:
     extra: Extra = Extra()
     cropping: Cropping = Cropping()
     network: Network = Network()
+    pixels: Pixels = Pixels()
     loss: Loss = Loss()
     pretraining: Pretraining = Pretraining()
     finetuning: Finetuning = Finetuning()
@@ -295,7 +324,9 @@ class Config:
         """The source adds its landmarks."""
         crop, side = self.cropping, self.network.image_size
         size = crop.crop_size or (3 * side // 2 if side else Framing().size)
-        return Framing(size, crop.eye_distance, crop.eye_height, fill=crop.fill)
+        return Framing(
+            size, crop.eye_distance, crop.eye_height, fill=crop.fill, align_by=crop.align_by
+        )
 
     def check(self) -> None:
         """Raise `InputError` unless the settings fit each other."""
@@ -303,6 +334,13 @@ class Config:
         for stage, (_, steps, epochs, _) in self.lengths.items():
             if (steps is None) == (epochs is None):
                 raise InputError(f"give either `{stage}_steps` or `{stage}_epochs`")
+        if self.pixels != Pixels() and not self.network.is_onnx:
+            raise InputError(
+                "`pixel_mean`, `pixel_std` and `channel_order` are for an ONNX file: drop them"
+            )
+        for name in ("pixel_mean", "pixel_std"):
+            if len(getattr(self.pixels, name)) not in (0, 1, 3):
+                raise InputError(f"`{name}` takes one number or three")
         if self.task != "identity" and aged.views != "none":
             raise InputError('`views` belongs to `task="identity"`: drop one of them')
         if aged.views != "none" and self.extra.extra_data:
@@ -310,7 +348,7 @@ class Config:
         if aged.views in ("generator", "folder") and self.framing != Framing():
             raise InputError(
                 "aged views come in the standard framing: drop `eye_distance`, `eye_height`, "
-                "`crop_size` and `fill`"
+                "`crop_size`, `fill` and `align_by`, or choose a `backbone` that takes it"
             )
         if aged.views == "folder" and not aged.views_from:
             raise InputError('`views="folder"` needs the folder: give it with `views_from`')

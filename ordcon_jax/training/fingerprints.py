@@ -44,7 +44,12 @@ def code_fingerprints(recipe: Recipe) -> dict[str, str]:
         "objective": (recipe.objective, OBJECTIVES),
     }
     own = {kind: part for kind, (part, known) in parts.items() if not known.is_built_in(part.name)}
-    return {kind: checksum(_stated(part, _DEEPEST)) for kind, part in own.items()}
+    own |= {"trunk": recipe.trunk} if recipe.trunk.own_arrays else {}
+    return {kind: code_fingerprint(part) for kind, part in own.items()}
+
+
+def code_fingerprint(part: object) -> str:
+    return checksum(_stated(part, _DEEPEST))
 
 
 def _stated(thing: Any, depth: int) -> Any:

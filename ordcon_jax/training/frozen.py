@@ -1,6 +1,7 @@
 """A wholly frozen trunk: its features are computed once, and a task learns an adapter on them."""
 
 import dataclasses
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -14,7 +15,7 @@ from ordcon_jax.inference.model import Model
 from ordcon_jax.models.encoder import Encoder
 from ordcon_jax.training.engine import hosts
 from ordcon_jax.training.examples import Examples
-from ordcon_jax.training.fingerprints import code_fingerprints, weights_fingerprint
+from ordcon_jax.training.fingerprints import code_fingerprint, weights_fingerprint
 from ordcon_jax.training.presets import Recipe
 from ordcon_jax.training.tasks.base import MOST_FITTING_ROWS, architecture_of
 from ordcon_jax.training.tasks.learner import part, with_part
@@ -42,8 +43,9 @@ class FrozenTrunk:
         """What the task gets in place of the recipe, the examples and the parent."""
         examples, views = self.examples, self.examples.views
         views = views and dataclasses.replace(views, inputs=self._features(views.inputs))
+        inputs = self._features(examples.inputs, examples.kept_in)
         vectors = dataclasses.replace(
-            examples, inputs=self._of_examples(), views=views, columns=(), framing=None
+            examples, inputs=inputs, views=views, columns=(), framing=None
         )
         config = self.recipe.config
         config = dataclasses.replace(
@@ -59,7 +61,8 @@ class FrozenTrunk:
             kind: {name: tree for name, tree in modules.items() if name != "trunk"}
             for kind, modules in variables.items()
         }
-        inputs: Any = {n: getattr(plan, n) for n in ("input_shape", "takes_pixels", "mirror")}
+        names = "backbone", "input_shape", "takes_pixels", "mirror"
+        inputs: Any = {name: getattr(plan, name) for name in names}
         origin = self.recipe, self.examples, self.parent
         return dataclasses.replace(
             adapted,
@@ -79,19 +82,23 @@ class FrozenTrunk:
         start = self.recipe.trunk.start
         return start(part(random, "trunk"), config.network.weights, lambda: inputs[rows])
 
-    def _of_examples(self) -> np.ndarray:
-        """Kept in the store, so that folds and settings share them."""
-        examples, plan = self.examples, self.encoder.architecture
-        if not examples.kept_in or jax.process_count() > 1:
-            return self._features(examples.inputs)
-        network = plan.backbone, plan.input_shape, plan.mirror, code_fingerprints(self.recipe)
-        decisive = network, weights_fingerprint(self.variables)
-        path = examples.kept_in / f"features-{checksum(as_json(decisive))}.npy"
-        return cached_array(path, lambda: self._features(examples.inputs))
+    def _features(self, array: Any, kept_in: Path | None = None) -> np.ndarray:
+        return trunk_features(self.encoder, self.variables, Inputs(array, self.intake), kept_in)
 
-    def _features(self, array: Any) -> np.ndarray:
-        variables, inputs = with_part({}, "trunk", self.variables), Inputs(array, self.intake)
+
+def trunk_features(
+    encoder: Encoder, trunk: Variables, inputs: Inputs, kept_in: Path | None
+) -> np.ndarray:
+    """Of all rows. Kept in the store, so that folds, settings and scoring share them."""
+    plan, variables = encoder.architecture, with_part({}, "trunk", trunk)
+
+    def compute() -> np.ndarray:
         return hosts.map_rows(
-            lambda rows: encode(self.encoder, variables, inputs, rows, "pooled"),
-            np.arange(len(array)),
+            lambda rows: encode(encoder, variables, inputs, rows, "pooled"), np.arange(len(inputs))
         )
+
+    if not kept_in or jax.process_count() > 1:
+        return compute()
+    network = plan.backbone, plan.input_shape, plan.mirror, code_fingerprint(encoder.kind)
+    decisive = network, weights_fingerprint(trunk)
+    return cached_array(kept_in / f"features-{checksum(as_json(decisive))}.npy", compute)

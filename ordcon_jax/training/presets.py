@@ -40,6 +40,7 @@ _PRESETS: dict[PresetName, Json] = {
         "generator_steps": 5,
     },
     "small": {},
+    "accurate": {},
     "paper": {
         # Section IV-B3.
         "objective": "ordcon",
@@ -62,6 +63,7 @@ _PRESETS: dict[PresetName, Json] = {
 _BY_TASK: dict[tuple[PresetName, str], Json] = {
     ("smoke", "identity"): {"age_group_years": 6},
     ("small", "identity"): {"age_group_years": 6},
+    ("accurate", "identity"): {"age_group_years": 6},
     ("paper", "identity"): {
         "age_group_years": 6,
         "pretrain_epochs": 1000,
@@ -71,6 +73,7 @@ _BY_TASK: dict[tuple[PresetName, str], Json] = {
         "chunk_size": 8,
     },
 }
+_TRUNKS_OWN = ("small", "accurate")  # the presets whose recipe the trunk gives
 _BY_INPUTS: dict[str, Json] = {
     "embeddings": {"backbone": "embeddings"},
     "table": {"backbone": "mlp"},
@@ -121,7 +124,8 @@ def make_config(preset: PresetName | None = None, **settings: Any) -> Config:
     for example, and a run that is resumed keeps its own.
 
     Args:
-        preset: "smoke" takes seconds, "paper" is the paper's recipe, and the default is "small".
+        preset: "smoke" takes seconds, the default is "small", "accurate" spends more time on
+            ages in photos, and "paper" is the paper's recipe.
         **settings: By the flat names that `ordcon train --help` lists.
 
     Returns:
@@ -182,18 +186,18 @@ def _resolved(
     objective: "Objective | None" = None,
 ) -> Recipe:
     if preset not in (None, *get_args(PresetName)):
-        raise InputError(f"`preset` must be smoke, small or paper, not {preset}")
+        raise InputError(f"`preset` must be smoke, small, accurate or paper, not {preset}")
     stated = {name: v for name, v in flat(build(Config, given)).items() if name in given}
     stated |= {"backbone": trunk.name} if trunk else {}
     stated |= {"objective": objective.name} if objective else {}
     if stored:
-        marks = _FORMAT_1_MARKS[preset] if preset and not stored.preset else {}
+        marks = _FORMAT_1_MARKS.get(preset, {}) if preset and not stored.preset else {}
         layers = [flat(stored), marks]
     else:
         layers = _defaults(preset or "small", stated, situation, trunk, objective)
     config = build(Config, layered([*layers, stated]))
     config.check()
-    trunk = trunk or TRUNKS[config.network.backbone]
+    trunk = trunk or _trunk_of(config)
     objective = objective or OBJECTIVES[config.loss.objective]
     if config.network.weights not in (choices := [*trunk.pretrained, "random"]):
         raise InputError(
@@ -220,14 +224,17 @@ def _defaults(
 
     layers = [situation.label.defaults, _PRESETS[preset], _BY_INPUTS.get(situation.inputs, {})]
     layers.append(_BY_TASK.get((preset, so_far().task), {}))
-    if preset == "small":
+    if preset in _TRUNKS_OWN:
         layers += [_default_trunk(so_far(), stated, situation), situation.inherited or {}]
     asked = so_far()
-    trunk = trunk or TRUNKS[asked.network.backbone]
+    trunk = trunk or _trunk_of(asked)
     layers[:0] = [{"weights": next(iter(trunk.pretrained), "random")}]
     layers.append(trunk.needs)
     asked = so_far()
     is_random = asked.network.weights == "random" and not asked.network.init_from
+    if preset in _TRUNKS_OWN and trunk.is_best_frozen and not (is_random or situation.inherited):
+        layers.append({"frozen_layers": "all"})
+        asked = so_far()
     learning: Any = "afresh" if is_random else "further"
     about = Asked(
         asked.task,
@@ -237,18 +244,31 @@ def _defaults(
         situation.label == AGE,
         situation.closeness,
         "nothing" if asked.pretraining.frozen_layers == "all" else learning,
+        preset == "accurate",
     )
     layers.append(trunk.cropping(about))
-    if preset == "small":
+    if preset in _TRUNKS_OWN:
         adapter = TRUNKS["embeddings"].recipe(about) if about.learns == "nothing" else {}
         layers += [trunk.recipe(about), adapter, situation.inherited or {}]
     objective = objective or OBJECTIVES[so_far().loss.objective]
     return [*layers, objective.defaults, objective.needs]
 
 
+def _trunk_of(config: Config) -> "Trunk":
+    if not config.network.is_onnx:
+        return TRUNKS[config.network.backbone]
+    from ordcon_jax.trunks.onnx_file import read_onnx
+
+    mean, std, order = dataclasses.astuple(config.pixels)
+    return read_onnx(config.network.backbone, mean, std, order, config.augmentation.mirror)
+
+
 def _default_trunk(asked: Config, stated: Json, situation: Situation) -> Json:
     if situation.inputs == "drawn":  # so the demo downloads nothing
         return {"backbone": "tiny"}
     # A ResNet has the ImageNet weights, and learns more from nothing than a transformer does.
-    suits_resnet = stated.get("weights") in ("imagenet", "random") or asked.task == "identity"
-    return {} if suits_resnet or situation.inputs != "images" else {"backbone": "dinov2-small"}
+    if stated.get("weights") in ("imagenet", "random") or situation.inputs != "images":
+        return {}
+    if asked.task != "identity":
+        return {"backbone": "dinov2-small"}
+    return {} if asked.aged.views in ("generator", "folder") else {"backbone": "sface"}

@@ -15,8 +15,10 @@ TRUNKS: "Registry[Trunk]" = Registry(
         "resnet50": f"{__name__}.resnet:RESNET_50",
         "dinov2-small": f"{__name__}.dinov2:SMALL",
         "dinov2-base": f"{__name__}.dinov2:BASE",
+        "sface": f"{__name__}.sface:SFACE",
         "mlp": f"{__name__}.mlp:MLP",
         "dlib": f"{__name__}.dlib:DLIB",
+        "onnx": f"{__name__}.onnx_file:ONNX",
         "embeddings": f"{__name__}.adapter:EMBEDDINGS",
     },
 )

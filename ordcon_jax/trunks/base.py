@@ -4,7 +4,7 @@ import abc
 import dataclasses
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import flax.linen as nn
 import jax
@@ -62,6 +62,7 @@ class Asked(NamedTuple):
         rows: The size of the data.
         closeness: How much of its photos the faces fill, as `Faces` has it.
         learns: Whether the trunk starts from nothing, is fine-tuned, or stays as it is.
+        may_take_longer: The preset is `accurate`.
     """
 
     task: str
@@ -71,6 +72,7 @@ class Asked(NamedTuple):
     is_age: bool = True
     closeness: float = 0.0
     learns: Literal["afresh", "further", "nothing"] = "further"
+    may_take_longer: bool = False
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -83,6 +85,7 @@ class Trunk(abc.ABC):
         takes: What users give it: "images" are uint8 `[N, H, W, 3]`, and "vectors" `[N, d]`.
         scales_columns: Vectors are centred and scaled, column by column, before the device.
         is_adapter: Its module learns from the features of a network that is frozen already.
+        is_best_frozen: Its pretrained weights stay as they are, unless `frozen_layers` is given.
     """
 
     name: str
@@ -90,6 +93,7 @@ class Trunk(abc.ABC):
     takes: ClassVar[Takes]
     scales_columns: ClassVar[bool] = False
     is_adapter: ClassVar[bool] = False
+    is_best_frozen: ClassVar[bool] = False
 
     @abc.abstractmethod
     def build(self, plan: Architecture, axis_name: str | None, dtype: Any) -> nn.Module:
@@ -110,8 +114,17 @@ class Trunk(abc.ABC):
         """Settings that replace those of any preset."""
         return {} if self.pretrained else {"weights": "random"}
 
+    @property
+    def own_arrays(self) -> dict[str, np.ndarray]:
+        """Of a network outside its module, which a bundle must carry."""
+        return {}
+
+    def with_arrays(self, arrays: dict[str, np.ndarray]) -> Self:
+        """The trunk that gave these `own_arrays`."""
+        return self
+
     def recipe(self, asked: Asked) -> Json:
-        """The settings of the `small` preset."""
+        """The settings of the `small` and `accurate` presets."""
         return {}
 
     def cropping(self, asked: Asked) -> Json:

@@ -45,6 +45,13 @@ _AGE = {
     "grey_probability": 0.1,
     "tight_probability": 0.25,
 }
+_ACCURATE = {
+    "image_size": 168,
+    "patch_dropout": 0.45,
+    "pretrain_epochs": 12,
+    "pretrain_step_limit": 1200,
+    "grey_probability": 0.25,
+}
 # At four times this rate the trunk forgets more than it learns.
 _FINE_TUNING = {"frozen_layers": 5, "layer_decay": 0.8, "trunk_rate": 0.03}
 
@@ -124,7 +131,8 @@ class DinoTrunk(Trunk):
     def recipe(self, asked: Asked) -> Json:
         ordered = _ORDERED | (_AGE if asked.is_age else {}) if asked.task == "ordered" else {}
         tuning = _FINE_TUNING if asked.learns == "further" else {}
-        return _SHARED | ordered | tuning
+        longer = _ACCURATE if asked.may_take_longer and ordered and asked.is_age else {}
+        return _SHARED | ordered | tuning | longer
 
     def cropping(self, asked: Asked) -> Json:
         """A model is shown hair and ears only if its training photos can teach it about them."""

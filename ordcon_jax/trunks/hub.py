@@ -13,15 +13,19 @@ from age_datasets.errors import parsing, require
 from age_datasets.storage.files import local_path
 
 MODELS_VARIABLE = "ORDCON_MODELS"
-_FILE = "model.safetensors"
+_USUAL_FILE = "model.safetensors"
 
 
 class HubFile(NamedTuple):
     repository: str
     revision: str
     sha256: str
+    file: str = _USUAL_FILE
 
     def tensors(self) -> dict[str, np.ndarray]:
+        return safetensors.numpy.load(self.content())
+
+    def content(self) -> bytes:
         """From the user's folder, or else the hub. A revision in its cache needs no network."""
         path, cure = self._in_folder(), f"replace it by that of {self.repository}"
         if path is None:
@@ -29,23 +33,29 @@ class HubFile(NamedTuple):
         content = path.read_bytes()
         with parsing(path.resolve(), cure):
             require(hashlib.sha256(content).hexdigest() == self.sha256)
-            return safetensors.numpy.load(content)
+        return content
 
     def _in_folder(self) -> Path | None:
         if not (folder := os.environ.get(MODELS_VARIABLE)):
             return None
-        names = self.repository, self.repository.partition("/")[2]
-        return next(filter(Path.is_file, (local_path(folder) / n / _FILE for n in names)), None)
+        names = (
+            self.repository,
+            self.repository.partition("/")[2],
+            *["."] * (self.file != _USUAL_FILE),
+        )
+        return next(filter(Path.is_file, (local_path(folder) / n / self.file for n in names)), None)
 
     def _downloaded(self) -> Path:
         import huggingface_hub
 
         try:
-            path = huggingface_hub.hf_hub_download(self.repository, _FILE, revision=self.revision)
+            path = huggingface_hub.hf_hub_download(
+                self.repository, self.file, revision=self.revision
+            )
         except Exception as error:  # the hub's HTTP client has errors of its own
             raise InputError(
                 f"cannot download {self.repository} ({type(error).__name__}): connect to "
-                f"huggingface.co once, put {self.repository}/{_FILE} in the folder that "
+                f"huggingface.co once, put {self.repository}/{self.file} in the folder that "
                 f'{MODELS_VARIABLE} names, or train with `weights="random"`'
             ) from None
         return Path(path)

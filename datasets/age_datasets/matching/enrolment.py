@@ -136,7 +136,7 @@ class Enrolment:
     def _read_entries(self, entries: list[Entry], framing: Framing) -> None:
         from age_datasets.photos.alignment import align_all
 
-        keys = [_key(entry.path, entry.eyes) for entry in entries]
+        keys = [_key(entry.path, entry.points) for entry in entries]
         self.photos += (
             Photo(one.person, one.file, key) for one, key in zip(entries, keys, strict=True)
         )
@@ -174,7 +174,7 @@ def _each_row(rows: Any) -> Iterator[tuple[str, Any]]:
     return ((f"row {place}", row) for place, row in enumerate(np.atleast_2d(rows)) if row.size)
 
 
-def _key(photo: Any, eyes: object = None) -> str:
+def _key(photo: Any, points: object = None) -> str:
     """Of a file's bytes, so that a known one need not be decoded."""
     try:
         if isinstance(photo, str):
@@ -183,7 +183,7 @@ def _key(photo: Any, eyes: object = None) -> str:
             photo = np.asarray(photo).tobytes()
     except (OSError, ValueError):  # decoding it will say why
         photo = ascii(photo).encode()
-    return hashlib.sha256(bytes(photo) + np.array(eyes or []).tobytes()).hexdigest()[:24]
+    return hashlib.sha256(bytes(photo) + np.array(points or []).tobytes()).hexdigest()[:24]
 
 
 def _with_sole_person(listing: Listing, source: Path) -> Listing:

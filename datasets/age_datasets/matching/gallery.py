@@ -77,7 +77,7 @@ class Gallery:
         """Just the people of this source. The store keeps one file of their features."""
         name = checksum([model.fingerprint, absolute_source(source)])
         path, kept, gallery = local_root() / "galleries" / name, cls(model), cls(model)
-        with contextlib.suppress(InputError):
+        with contextlib.suppress(InputError, OSError):
             kept = cls.open(model, path)
         gallery._faces |= kept._faces
         gallery.add(source, person_column=person_column)

@@ -12,7 +12,7 @@ from age_datasets.errors import InputError
 from age_datasets.faces import Skipped
 from age_datasets.options import Framing
 from age_datasets.photos.copies import signature
-from age_datasets.photos.cropping import crop_by_eyes, crop_whole
+from age_datasets.photos.cropping import crop_face, crop_whole
 from age_datasets.photos.decoding import read_photo
 from age_datasets.photos.detection import find_faces
 from age_datasets.photos.dlib_models import model_path
@@ -23,12 +23,12 @@ _FEWEST_WORTH_WORKERS = 100
 
 
 class Aligned(NamedTuple):
-    """`closeness` is the distance of the `eyes`, as a share of the photo's mean side."""
+    """`closeness` is the distance of the eyes, as a share of the photo's mean side."""
 
     image: np.ndarray
     hash: str
     signature: np.ndarray
-    eyes: np.ndarray
+    points: np.ndarray
     closeness: float
 
 
@@ -36,7 +36,7 @@ def align_all(
     entries: Sequence[Entry], framing: Framing, first_edition: bool = False
 ) -> Iterator[Aligned | Skipped]:
     """One result per entry, in order."""
-    detects = framing.landmarks != "none" and any(entry.eyes is None for entry in entries)
+    detects = framing.landmarks != "none" and any(entry.points is None for entry in entries)
     if detects:
         model_path(framing.landmarks)  # a missing model is one error, not one per image
     # dlib's landmarks hold the interpreter lock, and Pillow does not.
@@ -50,18 +50,18 @@ def align_all(
 
 
 def crop_again(
-    entries: Sequence[Entry], eyes: np.ndarray, framing: Framing
+    entries: Sequence[Entry], points: np.ndarray, framing: Framing
 ) -> Iterator[tuple[np.ndarray, str]]:
-    """Each entry's crop by the eyes that were found before, and its photo's hash."""
+    """Each entry's crop by the points that were found before, and its photo's hash."""
 
-    def crop(entry: Entry, eyes: np.ndarray) -> tuple[np.ndarray, str]:
+    def crop(entry: Entry, points: np.ndarray) -> tuple[np.ndarray, str]:
         photo = _read(entry, framing)
         if framing.landmarks == "none":
             return crop_whole(photo, framing), _hash(photo)
-        return crop_by_eyes(photo, eyes, framing), _hash(photo)
+        return crop_face(photo, points, framing), _hash(photo)
 
     results = joblib.Parallel(n_jobs=-1, backend="threading", return_as="generator")(
-        joblib.delayed(crop)(*face) for face in zip(entries, eyes, strict=True)
+        joblib.delayed(crop)(*face) for face in zip(entries, points, strict=True)
     )
     return track(results, "Cropping", len(entries))
 
@@ -70,24 +70,26 @@ def _align(entry: Entry, framing: Framing, current: bool) -> Aligned | Skipped:
     try:
         photo = _read(entry, framing)
         if framing.landmarks == "none":
-            image, upright, eyes = crop_whole(photo, framing), photo, np.zeros((2, 2))
+            image, upright, points = crop_whole(photo, framing), photo, np.zeros((2, 2))
         else:
-            eyes = np.array(
-                entry.eyes
-                or find_faces(photo, framing.landmarks, every_face=False, may_turn=current)[0].eyes
+            points = np.array(
+                entry.points
+                or find_faces(photo, framing.landmarks, every_face=False, may_turn=current)[
+                    0
+                ].points
             )
-            image = crop_by_eyes(photo, eyes, framing, refuse=current)
-            turns = round(np.angle((eyes[1] - eyes[0]) @ [1, 1j], deg=True) / 90)
+            image = crop_face(photo, points, framing, refuse=current)
+            turns = round(np.angle((points[1] - points[0]) @ [1, 1j], deg=True) / 90)
             upright = photo.rotate(90 * turns, expand=True) if turns else photo
     except InputError as error:
         return Skipped(entry.file, str(error))
-    closeness = float(np.linalg.norm(eyes[1] - eyes[0]) / np.sqrt(photo.width * photo.height))
-    return Aligned(image, _hash(photo), signature(upright), eyes, closeness)
+    closeness = float(np.linalg.norm(points[1] - points[0]) / np.sqrt(photo.width * photo.height))
+    return Aligned(image, _hash(photo), signature(upright), points, closeness)
 
 
 def _read(entry: Entry, framing: Framing) -> Image.Image:
     """Annotated points refer to the pixels as stored."""
-    return read_photo(entry.path, upright=entry.eyes is None or framing.landmarks == "none")
+    return read_photo(entry.path, upright=entry.points is None or framing.landmarks == "none")
 
 
 def _hash(photo: Image.Image) -> str:

@@ -1,4 +1,4 @@
-"""Levelling and cropping a face by its eyes."""
+"""Levelling and cropping a face by its points: the eyes, then any nose tip and mouth corners."""
 
 from collections.abc import Callable
 from typing import Any
@@ -11,8 +11,14 @@ from age_datasets.options import Framing
 from age_datasets.photos.exposure import correction
 
 GREY = 128
+ARCFACE = Framing(112, 0.315, 0.465, fill="black", align_by="five")
 
 _MIN_EYE_DISTANCE = 4
+_LEVELS = {"grey": GREY, "black": 0}
+_ARCFACE_POINTS = np.column_stack(
+    [[38.2946, 73.5318, 56.0252, 41.5493, 70.7299], [51.6963, 51.5014, 71.7366, 92.3655, 92.2041]]
+)
+_LEAST_MOUTH_DEPTH = 0.3  # below the eyes, in their distance
 
 
 def eye_positions(framing: Framing) -> np.ndarray:
@@ -22,18 +28,18 @@ def eye_positions(framing: Framing) -> np.ndarray:
     return fractions * framing.size - 0.5
 
 
-def crop_by_eyes(
-    photo: Image.Image, eyes: np.ndarray, framing: Framing, *, refuse: bool = False
+def crop_face(
+    photo: Image.Image, points: np.ndarray, framing: Framing, *, refuse: bool = False
 ) -> np.ndarray:
     """Return the `[size, size, 3]` crop.
 
     A poor exposure is corrected. With `refuse`, a hopeless one raises `InputError`.
     """
-    return _exposed(photo, lambda exposed, to: _warped(exposed, eyes, to), framing, refuse)
+    return _exposed(photo, lambda exposed, to: _warped(exposed, points, to), framing, refuse)
 
 
 def crop_whole(photo: Image.Image, framing: Framing, *, refuse: bool = False) -> np.ndarray:
-    """Resize an image that is already aligned. Its exposure is treated as in `crop_by_eyes`."""
+    """Resize an image that is already aligned. Its exposure is treated as in `crop_face`."""
 
     def resized(exposed: Image.Image, to: Framing) -> np.ndarray:
         return np.asarray(ImageOps.fit(exposed, (to.size,) * 2, Image.Resampling.LANCZOS))
@@ -70,13 +76,28 @@ def _exposed(
     return crop if framing == standard else cut(photo, framing)
 
 
-def _warped(photo: Image.Image, eyes: np.ndarray, framing: Framing) -> np.ndarray:
+def _fitted_eyes(points: np.ndarray) -> np.ndarray:
+    """Where ArcFace's framing has its eyes in the photo, after a least-squares fit of all five."""
+    found, eyes = points @ [1, 1j], eye_positions(ARCFACE) @ [1, 1j]
+    if np.isfinite(found).sum() < len(_ARCFACE_POINTS):
+        return found[:2]
+    if ((found[3:].mean() - found[:2].mean()) / (found[1] - found[0])).imag < _LEAST_MOUTH_DEPTH:
+        return found[:2]  # a .pts file in which only the pupils mean anything
+    wanted = _ARCFACE_POINTS @ [1, 1j]
+    own, ideal = found - found.mean(), wanted - wanted.mean()
+    return found.mean() + (eyes - wanted.mean()) * np.vdot(own, own) / np.vdot(own, ideal)
+
+
+def _warped(photo: Image.Image, points: np.ndarray, framing: Framing) -> np.ndarray:
     # Points are complex numbers, in Pillow's coordinates: a similarity is then `a * p + b`.
+    eyes = points[:2]
     left, right = (eyes + 0.5) @ [1, 1j]
     target_left, target_right = (eye_positions(framing) + 0.5) @ [1, 1j]
     inside = (eyes >= 0).all() and (eyes < photo.size).all()
     if not inside or abs(right - left) < _MIN_EYE_DISTANCE:
         raise InputError("the eyes are outside the image or too close together")
+    if framing.align_by == "five":
+        left, right = _fitted_eyes(points) + 0.5 + 0.5j
     zoom = (right - left) / (target_right - target_left)
     origin = left - zoom * target_left
 
@@ -85,7 +106,8 @@ def _warped(photo: Image.Image, eyes: np.ndarray, framing: Framing) -> np.ndarra
     across, down = width / photo.width, height / photo.height
     pixels = np.asarray(photo.resize((width, height), Image.Resampling.LANCZOS))
     margin = framing.size
-    fill: Any = {"mode": "edge"} if framing.fill == "edge" else {"constant_values": GREY}
+    level = _LEVELS.get(framing.fill, 0)
+    fill: Any = {"mode": "edge"} if framing.fill == "edge" else {"constant_values": level}
     padded = np.pad(pixels, ((margin, margin), (margin, margin), (0, 0)), **fill)
     matrix = (
         *(zoom.real * across, -zoom.imag * across, origin.real * across + margin),
@@ -96,6 +118,6 @@ def _warped(photo: Image.Image, eyes: np.ndarray, framing: Framing) -> np.ndarra
         Image.Transform.AFFINE,
         matrix,
         Image.Resampling.BICUBIC,
-        fillcolor=(GREY,) * 3 if framing.fill == "grey" else None,
+        fillcolor=(level,) * 3,
     )
     return np.asarray(crop)

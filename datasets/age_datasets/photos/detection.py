@@ -10,7 +10,7 @@ from PIL import Image, ImageOps
 
 from age_datasets.errors import InputError
 from age_datasets.photos.dlib_models import import_dlib
-from age_datasets.photos.landmarks import find_eyes
+from age_datasets.photos.landmarks import find_points
 
 Box = tuple[int, int, int, int]
 
@@ -31,7 +31,7 @@ _idle_detectors: queue.SimpleQueue[Any] = queue.SimpleQueue()
 class Detection(NamedTuple):
     """A face, in the photo's pixels."""
 
-    eyes: np.ndarray
+    points: np.ndarray
     box: Box
 
 
@@ -73,11 +73,11 @@ class _Search(NamedTuple):
         return max((score for _, score in self.found), default=-np.inf)
 
     def face(self, box: Any, photo: Image.Image, landmarks: str) -> Detection:
-        points = [*find_eyes(landmarks, self.pixels, box), (box.center().x, box.center().y)]
+        points = [*find_points(landmarks, self.pixels, box), (box.center().x, box.center().y)]
         located = self.attempt.in_photo(np.array(points), self.pixels, photo)
-        corners = located[2] + np.array([[-0.5], [0.5]]) * box.width() / self.attempt.scale
+        corners = located[-1] + np.array([[-0.5], [0.5]]) * box.width() / self.attempt.scale
         corners = np.clip(corners, 0, photo.size).round().astype(int)
-        return Detection(located[:2], tuple(corners.ravel().tolist()))
+        return Detection(located[:-1], tuple(corners.ravel().tolist()))
 
 
 def find_faces(

@@ -11,7 +11,7 @@ from PIL import Image
 
 from age_datasets.errors import InputError
 from age_datasets.options import Framing
-from age_datasets.photos.cropping import crop_by_eyes, crop_whole, eye_positions, is_standard_crop
+from age_datasets.photos.cropping import crop_face, crop_whole, eye_positions, is_standard_crop
 from age_datasets.photos.decoding import read_photo
 from age_datasets.photos.detection import Box, find_faces
 from age_datasets.photos.dlib_models import model_path
@@ -68,13 +68,15 @@ def probes_by_photo(
 
 def _aligned(image: Image.Image, framing: Framing) -> np.ndarray:
     if is_standard_crop(image.size, framing):
-        return crop_by_eyes(image, eye_positions(Framing()), framing, refuse=True)
+        return crop_face(image, eye_positions(Framing()), framing, refuse=True)
     return crop_whole(image, framing, refuse=True)
 
 
-def _cropped(name: str, photo: Image.Image, eyes: np.ndarray, box: Box, framing: Framing) -> Probe:
+def _cropped(
+    name: str, photo: Image.Image, points: np.ndarray, box: Box, framing: Framing
+) -> Probe:
     try:
-        return Probe(name, crop_by_eyes(photo, eyes, framing, refuse=True), box)
+        return Probe(name, crop_face(photo, points, framing, refuse=True), box)
     except InputError as error:
         return Probe(name, box=box, error=str(error))
 

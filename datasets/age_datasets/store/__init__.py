@@ -19,9 +19,9 @@ from age_datasets.sources.source import Source
 from age_datasets.storage.buckets import BucketPath
 from age_datasets.storage.files import as_path, is_remote, local_path
 from age_datasets.store.arrays import (
-    EYES_FILE,
     INDEX_FILE,
     PIXELS_FILE,
+    POINTS_FILE,
     SIGNATURES_FILE,
     read_arrays,
 )
@@ -29,7 +29,7 @@ from age_datasets.store.framings import Framings
 
 STORE_VERSION = "2.0.0"
 _BUILDER_NAME = "age_faces"
-_ARRAY_FILES = (PIXELS_FILE, SIGNATURES_FILE, EYES_FILE, INDEX_FILE)
+_ARRAY_FILES = (PIXELS_FILE, SIGNATURES_FILE, POINTS_FILE, INDEX_FILE)
 
 
 def load(source: str | os.PathLike[str] = SYNTHETIC, **options: Any) -> Faces:

@@ -17,11 +17,12 @@ from age_datasets.storage.records import checksum, sealed, unsealed
 
 PIXELS_FILE = "images.uint8"
 SIGNATURES_FILE = "signatures.uint64"
-EYES_FILE = "eyes.bin"
+POINTS_FILE = "points.bin"
 INDEX_FILE = "index.json"
 
-# Where each row's face lies: its place in the source's listing, and its eyes in that photo.
-FOUND = np.dtype([("entry", "<i8"), ("eyes", "<f8", (2, 2))])
+# Where each row's face lies: its place in the source's listing, and its points in that photo.
+# Those that are not known are NaN.
+FOUND = np.dtype([("entry", "<i8"), ("points", "<f8", (5, 2))])
 
 _TEXT_COLUMNS = {
     "files": "file",
@@ -46,7 +47,8 @@ def write_arrays(folder: Path, listing: Listing, options: DataOptions) -> None:
             else:
                 pixels.write(result.image.tobytes())
                 kept.append(listing.entries[place])
-                found.append((place, result.eyes))
+                unknown = ((0, 5 - len(result.points)), (0, 0))
+                found.append((place, np.pad(result.points, unknown, constant_values=np.nan)))
                 closeness.append(result.closeness)
                 hashes.append(result.hash)
                 packed += result.signature.tobytes()
@@ -74,7 +76,7 @@ def write_arrays(folder: Path, listing: Listing, options: DataOptions) -> None:
     for column, field in _TEXT_COLUMNS.items():
         index[column] = [getattr(entry, field) for entry in kept]
     (folder / SIGNATURES_FILE).write_bytes(sealed(signatures.tobytes()))
-    (folder / EYES_FILE).write_bytes(sealed(np.array(found, FOUND).tobytes()))
+    (folder / POINTS_FILE).write_bytes(sealed(np.array(found, FOUND).tobytes()))
     with (folder / INDEX_FILE).open("w") as file:
         json.dump(index | {"checksum": checksum(index)}, file)
 

@@ -1,4 +1,4 @@
-"""A stored set's crops in any framing. They are cut from its photos, by the eyes that it knows."""
+"""A stored set's crops in any framing. They are cut from its photos, by the points it knows."""
 
 import dataclasses
 import os
@@ -16,7 +16,7 @@ from age_datasets.sources.source import Source
 from age_datasets.storage.buckets import BucketPath
 from age_datasets.storage.files import as_path
 from age_datasets.storage.records import checksum, unsealed
-from age_datasets.store.arrays import EYES_FILE, FOUND, read_arrays
+from age_datasets.store.arrays import FOUND, POINTS_FILE, read_arrays
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Framings:
         from age_datasets.photos.alignment import crop_again
 
         with parsing(f"the prepared data in {self.folder}", "delete that folder"):
-            found = np.frombuffer(unsealed((self.folder / EYES_FILE).read_bytes()), FOUND)
+            found = np.frombuffer(unsealed((self.folder / POINTS_FILE).read_bytes()), FOUND)
         source = Source(self.source, self.options)
         changed = InputError(f"{self.source} has changed since it was opened: run this again")
         with (
@@ -73,7 +73,7 @@ class Framings:
             if found["entry"].max() >= len(listing.entries):
                 raise changed
             entries = [listing.entries[place] for place in found["entry"]]
-            results = crop_again(entries, found["eyes"], framing)
+            results = crop_again(entries, found["points"], framing)
             for (crop, photo), known in zip(results, stored.exact_hashes, strict=True):
                 if photo != known:
                     raise changed

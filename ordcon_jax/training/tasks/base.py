@@ -250,7 +250,7 @@ def architecture_of(recipe: Recipe, intake: Intake, has_identity: bool) -> Archi
     side = network.image_size if takes_pixels else None
     shape = (side, side, intake.shape[-1]) if side else intake.shape
     return Architecture(
-        network.backbone,
+        recipe.trunk.name,
         (*map(recipe.trunk.usable_side, shape[:2]), shape[2]) if takes_pixels else shape,
         takes_pixels,
         ordered_width=network.feature_width,

@@ -76,7 +76,7 @@ def details_of(
     datasets = (examples.dataset, *examples.extra_datasets)
     terms = (*data_terms(datasets, examples.framing), *trunk.terms, *inherited)
     settings = flat(recipe.config)
-    for name in ("init_from", "views_from"):
+    for name in ("init_from", "views_from", *["backbone"] * recipe.config.network.is_onnx):
         settings[name] = settings[name] and PurePath(settings[name]).name
     for name in ("lists", "extra_data"):
         settings[name] = [PurePath(path).name for path in settings[name]]

@@ -14,7 +14,7 @@ from age_datasets.options import NOBODY, DataOptions
 from age_datasets.sources import first_edition
 from age_datasets.sources.labels import parts_in_name, unify_people
 from age_datasets.sources.layouts.entry import Entry, Listing
-from age_datasets.sources.layouts.fgnet import with_pupils
+from age_datasets.sources.layouts.fgnet import with_points
 from age_datasets.sources.layouts.folders import (
     FOLDER,
     has_person_folders,
@@ -59,7 +59,7 @@ def _list_folder(root: Path, options: DataOptions) -> Listing:
     else:
         listing = _list_by_names(root, photos, named, options)
     if named == "fgnet":
-        listing = with_pupils(listing, root, files)
+        listing = with_points(listing, root, files)
     others = sorted({*files} - {*photos} - {entry.file for entry in listing.entries})
     reason = "an image without an image's suffix: rename it"
     misnamed = [Skipped(file, reason) for file in others if is_misnamed_photo(root / file)]

@@ -14,7 +14,7 @@ class Entry(NamedTuple):
     person: str = ""
     gender: str = ""
     ethnicity: str = ""
-    eyes: tuple[Point, Point] | None = None
+    points: tuple[Point, ...] | None = None  # as `crop_face` takes them
     part: str = ""
     value: float | None = None  # of a label other than age
 

@@ -22,6 +22,7 @@ _EXIF_ORIENTATION, _TURN_CLOCKWISE = 0x0112, 6
 
 
 def save_forms(photo: Image.Image, folder: Path) -> dict[str, Path]:
+    folder.mkdir()
     exif = Image.Exif()
     exif[_EXIF_ORIENTATION] = _TURN_CLOCKWISE
     names = ("rotated by EXIF", "CMYK", "8 times larger", "sideways", "upside down", "dark")
@@ -53,11 +54,12 @@ def main(run: str, archive: str, scratch: Path) -> None:
         f"{found.sum()} of {len(photos)} faces found: MAE {by_dlib:.2f}, "
         f"and {by_points:.2f} by eval"
     )
-    moves = []
-    for photo, age in zip(np.array(photos)[found], plain[found], strict=True):
-        forms = save_forms(Image.open(photo).convert("RGB"), scratch)
-        moves.append(np.abs(ages(list(forms.values())) - age))
-    for name, move in zip(forms, np.transpose(moves), strict=True):
+    forms = [
+        save_forms(Image.open(photo).convert("RGB"), scratch / f"forms of {photo.stem}")
+        for photo in np.array(photos)[found]
+    ]
+    for name in forms[0]:
+        move = np.abs(ages([own[name] for own in forms]) - plain[found])
         print(
             f"{name}: median change {np.nanmedian(move):.2f} years, "
             f"largest {np.nanmax(move):.2f}; {(move <= 2).sum()} of {len(move)} within 2; "

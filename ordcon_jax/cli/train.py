@@ -37,7 +37,7 @@ class Arguments:
     """A folder, an archive, a CSV of photos or numbers, or an .npz of embeddings. Default: the
     synthetic drawn faces."""
     preset: PresetName | None = None
-    """smoke takes seconds, small (the default) minutes on a CPU, accurate three times as long for
+    """smoke takes seconds, small (the default) minutes on a CPU, accurate somewhat longer for
     ages in photos, and paper is the paper's recipe. With the trunk and the label, it chooses each
     setting that shows no default here."""
     config: str | None = None

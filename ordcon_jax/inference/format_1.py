@@ -16,8 +16,7 @@ def bundle_from_format_1(saved: Json, arrays: Arrays) -> tuple[Json, Arrays]:
     config, data, size = details["config"], details["data"], plan["input_size"]
     takes_pixels = plan["backbone"] not in ("dlib", "embeddings")
     task = {"age": "ordered", "identity": "identity"}[config["task"]]
-    standard = as_json(Framing(landmarks=framing["landmarks"]))
-    require(framing | {"fill": "edge"} == standard and "init_from" in config)
+    require(Framing(**framing) == Framing(landmarks=framing["landmarks"]) and "init_from" in config)
     require(plan["backbone"] == config["backbone"])
     require(not takes_pixels or size == config["image_size"])
     side = framing["size"]

@@ -14,7 +14,7 @@ from age_datasets.protocols.lineage import Lineage, Seen
 from age_datasets.results import Record, if_known
 from ordcon_jax.evaluation.ancestry import lineage_of
 from ordcon_jax.evaluation.data import Data
-from ordcon_jax.evaluation.evaluate import embed_rows, reading_for
+from ordcon_jax.evaluation.evaluate import reading_for
 from ordcon_jax.inference.bundle import read_bundle
 from ordcon_jax.inference.details import CalibratedOn
 from ordcon_jax.inference.export import require_new
@@ -134,7 +134,7 @@ def _with_threshold(model: Model, faces: Faces, rows: np.ndarray, rate: float | 
             f"{math.ceil(1 / rate):,} pairs of them, and these give {len(names)} and {pairs:,}: "
             "add people"
         )
-    impostors = thresholds.Impostors.of(embed_rows(model, faces, rows), people)
+    impostors = thresholds.Impostors.of(model.features_in(faces, rows), people)
     fitted = dataclasses.replace(model, threshold=thresholds.calibrate(impostors, rate))
     before, after = (
         {"threshold": score, "false_accept_rate": float(np.mean(impostors.scores > score))}

@@ -115,14 +115,10 @@ def unseen_part(faces: Faces, model: Model) -> Split:
     return Split(NO_ROWS, NO_ROWS, np.flatnonzero(~copies), note=note)
 
 
-def embed_rows(model: Model, faces: Faces, rows: np.ndarray) -> np.ndarray:
-    return model.embedding(model.encode(model.read_set(faces), rows))
-
-
 def _score_pairs(model: Model, faces: Faces, listing: str) -> Result:
     pairs = read_pairs(listing, faces)
     rows, places = np.unique([pairs.left, pairs.right], return_inverse=True)
-    left, right = embed_rows(model, faces, rows)[places]
+    left, right = model.features_in(faces, rows)[places]
     scores = (left * right).sum(-1)
     accuracies = fold_accuracies(scores, pairs)
     figures = PairFigures(
@@ -149,7 +145,7 @@ def _score_megaface(model: Model, faces: Faces, rows: np.ndarray, source: str) -
                 model.encode(inputs, usable[start : start + _DISTRACTORS_AT_A_TIME])
             )
 
-    outcomes = megaface_hits(embed_rows(model, faces, rows), faces.people[rows], blocks())
+    outcomes = megaface_hits(model.features_in(faces, rows), faces.people[rows], blocks())
     if not len(outcomes) or not len(usable):
         raise InputError(
             "MegaFace needs two photos of a test person, and distractors from another set"

@@ -8,7 +8,7 @@ from typing import Any, Self
 import jax
 import numpy as np
 
-from age_datasets import Faces, InputError
+from age_datasets import InputError
 from age_datasets.matching.matcher import Matcher, Search
 from age_datasets.matching.matches import Verification, faces_to_verify
 from age_datasets.matching.thresholds import Threshold
@@ -30,6 +30,8 @@ class IdentityModel(Matcher, Model):
 
     task = "identity"
     probes = Model.probes
+    features_of = Model.features_of
+    features_in = Model.features_in
 
     def verify(
         self,
@@ -64,12 +66,6 @@ class IdentityModel(Matcher, Model):
         reading = [self.framing and self.framing.marks, plan.input_shape, plan.mirror]
         arrays = jax.tree.leaves([self.variables, self.trunk.own_arrays])
         return checksum([reading, array_checksums([*arrays, intake.centre, intake.spread])])
-
-    def features_of(self, crops: np.ndarray) -> np.ndarray:
-        return self.embedding(self.encode(self.read(crops)))
-
-    def features_in(self, faces: Faces, rows: np.ndarray) -> np.ndarray:
-        return self.embedding(self.encode(self.read_set(faces), rows))
 
     def search_of(self, features: np.ndarray, sizes: np.ndarray) -> Search:
         """A person scores by their closest image."""

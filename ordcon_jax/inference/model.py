@@ -74,7 +74,7 @@ class Model(abc.ABC):
             inputs = require_crops(self.probes(inputs, aligned, every_face=False))
         elif isinstance(inputs, np.ndarray) and inputs.shape == self.intake.shape:
             inputs = inputs[None]
-        return self.embedding(self.encode(self.read(inputs)))
+        return self.features_of(inputs)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a bundle, which `ordcon_jax.load` opens, to a new or empty folder."""
@@ -139,6 +139,12 @@ class Model(abc.ABC):
 
     def encode(self, inputs: Inputs, rows: np.ndarray | None = None) -> Features:
         return encode(self.encoder, self.variables, inputs, rows)
+
+    def features_of(self, crops: np.ndarray) -> np.ndarray:
+        return self.embedding(self.encode(self.read(crops)))
+
+    def features_in(self, faces: Faces, rows: np.ndarray) -> np.ndarray:
+        return self.embedding(self.encode(self.read_set(faces), rows))
 
     def infer(self, rows: Any) -> Features:
         """`encode` for one batch, in JAX, of rows that the intake has converted."""

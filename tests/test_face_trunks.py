@@ -79,10 +79,10 @@ def test_it_is_the_frozen_default_for_identity_in_photos():
         config = resolve(make_config(task="identity", **settings), situation).config
         return config.network.backbone, config.pretraining.frozen_layers, config.framing == ARCFACE
 
-    assert chosen() == chosen(views="real") == ("sface", "all", True)
+    assert chosen() == chosen(views="real") == chosen(views="generator") == ("sface", "all", True)
     assert chosen(frozen_layers=12) == ("sface", 12, True)
     assert chosen(backbone="sface", weights="random") == ("sface", 0, True)
-    assert chosen(views="generator") == chosen(weights="imagenet") == ("resnet18", 0, False)
+    assert chosen(weights="imagenet") == ("resnet18", 0, False)
     assert chosen(Situation("drawn")) == ("tiny", 0, False)
 
 
@@ -91,6 +91,7 @@ def miniature(monkeypatch):
     monkeypatch.setattr(sface, "_BLOCKS", ((4, 2), (4, 2), (4, 2)))
     monkeypatch.setattr(sface, "_FIRST_WIDTH", 2)
     monkeypatch.setattr(sface.SFaceTrunk, "start", lambda self, random, *_: random)
+    monkeypatch.setattr(sface.SFaceTrunk, "loads_every_variable", False)
 
 
 def test_the_default_embeds_once_has_baselines_and_exports(

@@ -12,7 +12,7 @@ from ordcon_jax.cli.process import training
 from ordcon_jax.cli.train import read_request
 from ordcon_jax.formatting import heading, number, percent
 from ordcon_jax.settings import only
-from ordcon_jax.synthesis.config import GeneratorConfig
+from ordcon_jax.synthesis.config import BY_GUIDE, GeneratorConfig
 from ordcon_jax.training.engine.launch import Cluster
 
 
@@ -33,7 +33,7 @@ class Arguments:
 
 
 def run(arguments: Sequence[str]) -> None:
-    args, stated, _ = read_request(arguments, Arguments, "synthesize", undecided=())
+    args, stated, _ = read_request(arguments, Arguments, "synthesize", undecided=BY_GUIDE)
     with training(args.cluster):
         from ordcon_jax.evaluation.data import Data
         from ordcon_jax.evaluation.generator import synthesize

@@ -37,7 +37,11 @@ def view_source(data: Data, split: Split, recipe: Recipe) -> ViewSource:
         return ViewSource(lambda _: real_views(faces, train, recipe))
     if origin and kind == "folder":
         reading = FirstEdition if data.edition == 1 else DataOptions
-        views = Data.open(origin, reading("photos", faces.framing.landmarks)).faces
+        views = (
+            Data.open(origin, reading("photos", faces.framing.landmarks))
+            .framed(faces.framing)
+            .faces
+        )
         hashes = first_edition.fingerprints(views) if data.edition == 1 else views.fingerprints
         fingerprint = hashes["images"] + hashes["files"]
         return ViewSource(lambda _: folder_views(views, faces, train, recipe), fingerprint)
@@ -49,10 +53,9 @@ def view_source(data: Data, split: Split, recipe: Recipe) -> ViewSource:
         )
 
     def with_own_generator(run: Run) -> AgedViews:
-        own = train_generator(
-            data, split, GeneratorConfig.beside(config), Run(run.folder / "generator")
-        )
-        return generated_views(own, faces, train, recipe)
+        inner = Run(run.folder / "generator")
+        own = GeneratorConfig.beside(config, inner.settings_if_any(GeneratorConfig, "synthesize"))
+        return generated_views(train_generator(data, split, own, inner), faces, train, recipe)
 
     return ViewSource(with_own_generator)
 

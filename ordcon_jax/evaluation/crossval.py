@@ -15,6 +15,8 @@ from ordcon_jax.training.config import Config
 from ordcon_jax.training.engine import hosts
 from ordcon_jax.training.engine.run import Run
 
+_MOST_COPIES_OF_A_TRUNK = 100  # under loio, FG-NET's folds would hold 38 GB of the same SFace
+
 
 def cross_validate(data: Data, config: Config, out: str | os.PathLike[str]) -> Result:
     """Train each fold into a run below `out`, passing over the finished ones.
@@ -26,12 +28,15 @@ def cross_validate(data: Data, config: Config, out: str | os.PathLike[str]) -> R
     recipe, folds = plan(data, config, whole, "crossval")
     data, config, count = folds.data, recipe.config, len(folds.protocol)
     results, scores = [], []
+    is_repetitive = count > _MOST_COPIES_OF_A_TRUNK and config.pretraining.frozen_layers == "all"
     with whole.claimed("crossval", config, data.record()):
         with Progress("Folds", count, shown=hosts.is_leader()) as progress:
             for fold in range(count):
                 run = Run(whole.folder / f"fold-{fold}")
                 own = recipe.split_by(dataclasses.replace(config.splitting, fold=fold))
-                results.append(train_split(data, folds.split(fold, run), own, run))
+                keeps_model = fold == 0 or not is_repetitive
+                split = folds.split(fold, run)
+                results.append(train_split(data, split, own, run, keeps_model=keeps_model))
                 scores.append(read_result(run)[1])
                 progress.update()
         scorer, pooled = SCORERS[config.task], pool(scores)

@@ -47,14 +47,16 @@ def plan(data: Data, config: Config, run: Run, kind: Kind) -> tuple[Recipe, Fold
     return recipe.split_by(folds.splitting), folds
 
 
-def train_split(data: Data, split: Split, recipe: Recipe, run: Run) -> Result:
+def train_split(
+    data: Data, split: Split, recipe: Recipe, run: Run, *, keeps_model: bool = True
+) -> Result:
     config = recipe.config
     data.faces.require_labels()
     recipe.label.check(data.faces.labels)
     if TASKS[config.task].has_identity:
         data.faces.require_people()
     data = data.framed(config.framing)
-    faces, extra = data.faces, ExtraData.open(data, split, recipe)
+    faces, extra = data.faces, ExtraData.open(data, split, config.extra.extra_data, recipe.label)
     parent, views = Parent.read(config.network.init_from, faces), view_source(data, split, recipe)
     # A run that the first release began goes on, and its result tells what it has seen.
     if is_new := data.edition > 1:
@@ -72,7 +74,7 @@ def train_split(data: Data, split: Split, recipe: Recipe, run: Run) -> Result:
         **extra.fingerprints,
     )
     with run.claimed("train", config, record):
-        if hosts.on_leader(lambda: _is_finished(run)):
+        if hosts.on_leader(lambda: _is_finished(run, keeps_model)):
             return _finished_result(run, faces)
         write_split(run, split, faces, np.union1d(split.train, split.validation))
         examples = Examples(
@@ -85,9 +87,9 @@ def train_split(data: Data, split: Split, recipe: Recipe, run: Run) -> Result:
             faces.columns,
             faces.framing if faces.embeddings is None else None,
             faces.dataset,
-            faces.folder,
+            (faces.folder,),
         )
-        examples = extra.added_to(examples, recipe)
+        examples = extra.added_to(examples, recipe.trunk.inputs_in)
         model, course = train_model(recipe, examples, run, parent.model, is_new=is_new)
         own = Lineage.of(faces, split.train, split.validation)
         model = dataclasses.replace(
@@ -100,19 +102,23 @@ def train_split(data: Data, split: Split, recipe: Recipe, run: Run) -> Result:
         result = dataclasses.replace(measured, course=course)
 
         def store() -> None:
-            write_bundle(model.measured_as(measured.to_json()), run.model)
+            if keeps_model:
+                write_bundle(model.measured_as(measured.to_json()), run.model)
             write_result(run, result, scores, faces)
 
         hosts.on_leader(store)
         return result
 
 
-def _is_finished(run: Run) -> bool:
+def _is_finished(run: Run, keeps_model: bool) -> bool:
     """Not where there is work left, which includes making damaged files again."""
-    if not (run.result_file.exists() and (run.model / DESCRIPTION_FILE).exists()):
+    if not run.result_file.exists() or (
+        keeps_model and not (run.model / DESCRIPTION_FILE).exists()
+    ):
         return False
     try:
-        read_bundle(run.folder)
+        if keeps_model:
+            read_bundle(run.folder)
         read_result(run)
     except Damaged as damage:
         if not open_checkpoints(run.checkpoints).steps():

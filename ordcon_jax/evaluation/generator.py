@@ -1,9 +1,9 @@
 """Training a generator on a fold, and measuring whether it moves age and keeps the person."""
 
+import contextlib
 import dataclasses
 import os
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
 from typing import Any, Literal
 
 import numpy as np
@@ -21,12 +21,14 @@ from age_datasets.results import Record
 from age_datasets.storage.files import write_whole
 from age_datasets.storage.records import write_json
 from ordcon_jax.evaluation.data import Data
+from ordcon_jax.evaluation.extra import ExtraData
 from ordcon_jax.evaluation.splits import Folds, split_fingerprint, write_split
 from ordcon_jax.evaluation.whitening import within_person_whitening
-from ordcon_jax.settings import build, flat
+from ordcon_jax.labels import AGE
+from ordcon_jax.synthesis.adversarial import AdversarialTask
 from ordcon_jax.synthesis.ageing import Ager
-from ordcon_jax.synthesis.config import GeneratorConfig
-from ordcon_jax.synthesis.task import GeneratorTask
+from ordcon_jax.synthesis.config import GeneratorConfig, framing_of
+from ordcon_jax.synthesis.guided import GuidedTask
 from ordcon_jax.training.engine import hosts
 from ordcon_jax.training.engine.loop import run_stages
 from ordcon_jax.training.engine.run import Run
@@ -71,40 +73,47 @@ def synthesize(
     """
     run = Run(out)
     stored = run.settings_if_any(GeneratorConfig, "synthesize")
-    config = build(GeneratorConfig, (flat(stored) if stored else {}) | settings)
+    config = GeneratorConfig.of(settings, stored, "critics" if data.faces.synthetic else "sface")
     folds = Folds(data, config.splitting, run)
     config = dataclasses.replace(config, splitting=folds.splitting)
     data, split = folds.data, folds.split(config.splitting.fold, run)
-    with _claimed(data, split, config, run):
-        result = measure(_train(data.faces, split, config, run), data.faces, split, judge)
+    with _trained(data, split, config, run) as ager:
+        result = measure(ager, data.faces, split, judge)
         hosts.on_leader(lambda: write_json(run.result_file, result))
     return result
 
 
 def train_generator(data: Data, split: Split, config: GeneratorConfig, run: Run) -> Ager:
-    with _claimed(data, split, config, run):
-        return _train(data.faces, split, config, run)
+    with _trained(data, split, config, run) as ager:
+        return ager
 
 
-def _claimed(
-    data: Data, split: Split, config: GeneratorConfig, run: Run
-) -> AbstractContextManager[None]:
+@contextlib.contextmanager
+def _trained(data: Data, split: Split, config: GeneratorConfig, run: Run) -> Iterator[Ager]:
+    """The run stays claimed while the generator is in use."""
     if not data.options.is_of_ages:
         raise InputError("the generator learns to change age: drop `label`")
     data.faces.require_labels()
     data.faces.require_people()
     if data.faces.embeddings is not None:
         raise InputError("a generator needs images, and this source holds embeddings")
-    return run.claimed("synthesize", config, data.record(split=split_fingerprint(split)))
+    data = data.framed(framing_of(config.ageing.guide))
+    extra = ExtraData.open(data, split, config.ageing.extra_data, AGE)
+    record = data.record(split=split_fingerprint(split), **extra.fingerprints)
+    with run.claimed("synthesize", config, record):
+        yield _train(data.faces, extra, split, config, run)
 
 
-def _train(faces: Faces, split: Split, config: GeneratorConfig, run: Run) -> Ager:
+def _train(faces: Faces, extra: ExtraData, split: Split, config: GeneratorConfig, run: Run) -> Ager:
     write_split(run, split, faces, split.train)
     arrays = Examples(faces.images, faces.labels, faces.people, split.train, split.validation)
-    task = GeneratorTask(config.ageing, config.splitting.seed, arrays)
+    arrays, how = extra.added_to(arrays, lambda others: others.images), config.ageing
+    kind = GuidedTask if how.guide == "sface" else AdversarialTask
+    task = kind(how, config.splitting.seed, arrays)
     params = run_stages(task.stages(), task.initialise, run, config.operations).variables["params"]
     ages, lineage = tuple(task.group_ages.tolist()), Lineage.of(faces, split.train, NO_ROWS)
-    ager = Ager(params["generator"], config.ageing.width, config.ageing.image_size, ages, lineage)
+    lineage |= extra.lineage
+    ager = Ager(params["generator"], how.width, how.image_size, ages, lineage, how.guide)
     by_age = split.validation[np.argsort(faces.ages[split.validation], kind="stable")]
     shown = by_age[np.linspace(0, len(by_age) - 1, _STRIPS, dtype=int)]
     picture = ager.strips(faces.images[shown], faces.ages[shown])
@@ -118,7 +127,7 @@ def _train(faces: Faces, split: Split, config: GeneratorConfig, run: Run) -> Age
 
 
 def measure(ager: Ager, faces: Faces, split: Split, judge: Judge) -> GeneratorResult:
-    rng = np.random.default_rng(0)
+    faces, rng = faces.framed(framing_of(ager.guide)), np.random.default_rng(0)
     fitting = np.sort(rng.permutation(split.train)[:_MOST_JUDGE_TRAINING])
     by_person = split.validation[np.argsort(faces.people[split.validation], kind="stable")]
     rows = by_person[:_MOST_JUDGED]
@@ -129,7 +138,7 @@ def measure(ager: Ager, faces: Faces, split: Split, judge: Judge) -> GeneratorRe
         (own[:, None] + rng.integers(1, len(groups), (len(rows), _TARGETS_JUDGED))) % len(groups)
     ]
     crops = [
-        ager(faces.images[row], ages[at], targets[at])
+        ager(faces.images[row], ages[at], targets[at], faces.framing)
         for at, row in enumerate(track(rows, "Ageing", len(rows)))
     ]
     aged = embed(np.concatenate(crops))

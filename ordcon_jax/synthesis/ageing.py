@@ -5,7 +5,7 @@ import functools
 import hashlib
 import io
 import json
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,14 +14,18 @@ from etils import epath
 from flax import traverse_util
 from PIL import Image, ImageDraw
 
-from age_datasets import InputError
+from age_datasets import Framing, InputError
 from age_datasets.errors import parsing, require
 from age_datasets.protocols.lineage import Lineage
 from age_datasets.storage.formats import Format
-from ordcon_jax.synthesis.networks import Generator
-from ordcon_jax.trunks.pixels import resize
+from ordcon_jax.synthesis.config import framing_of
+from ordcon_jax.synthesis.networks import Generator, Reshaper
+from ordcon_jax.training.config import Guide
+from ordcon_jax.trunks.pixels import resize, window
 
 DESCRIPTION_FILE = "generator.json"
+
+_FADE = 0.06  # of the generator's crop: the rim over which its change fades into a wider one
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,6 +34,7 @@ class _Description:
     image_size: int
     group_ages: tuple[float, ...]
     lineage: Lineage | None = None
+    guide: Guide = "critics"
 
 
 # Format 2 is format 1 with a checksum.
@@ -45,15 +50,24 @@ class Ager:
     image_size: int
     group_ages: tuple[float, ...]
     lineage: Lineage | None = None
+    guide: Guide = "critics"
 
-    def __call__(self, crop: np.ndarray, age: float, targets: np.ndarray) -> np.ndarray:
-        """One uint8 crop at each target age; ages are taken to their nearest group."""
+    def __call__(
+        self, crop: np.ndarray, age: float, targets: np.ndarray, framing: Framing | None = None
+    ) -> np.ndarray:
+        """One uint8 crop at each target age; ages are taken to their nearest group.
+
+        Args:
+            framing: The crop's, if that may not be the generator's own.
+        """
         groups = np.array(self.group_ages, np.float32)
         nearest = np.abs(np.append(targets, age)[:, None] - groups[None, :]).argmin(-1)
         shares = groups[nearest] / groups[-1]
-        return np.asarray(
-            _age(self.width, self.image_size, self.params, crop, shares[-1], shares[:-1])
-        )
+        return np.asarray(_age(self._plan, framing, self.params, crop, shares[-1], shares[:-1]))
+
+    @property
+    def _plan(self) -> "_Plan":
+        return _Plan(self.width, self.image_size, self.guide)
 
     @property
     def fingerprint(self) -> str:
@@ -62,7 +76,9 @@ class Ager:
         return hashlib.sha256(settings + weights).hexdigest()[:16]
 
     def write(self, folder: epath.Path) -> None:
-        description = _Description(self.width, self.image_size, self.group_ages, self.lineage)
+        description = _Description(
+            self.width, self.image_size, self.group_ages, self.lineage, self.guide
+        )
         arrays = traverse_util.flatten_dict(self.params, sep="/")
         _GENERATOR.write_with_arrays(folder / DESCRIPTION_FILE, description, arrays)
 
@@ -78,7 +94,7 @@ class Ager:
                 ager.image_size % 16 == 0 and ager.image_size <= 2**10 and ager.group_ages[-1] > 0
             )
             crop, share = np.zeros((ager.image_size,) * 2 + (3,), np.uint8), np.ones(1, np.float32)
-            _age.eval_shape(ager.width, ager.image_size, params, crop, share[0], share)
+            _age.eval_shape(ager._plan, None, params, crop, share[0], share)
         return ager
 
     def strips(self, crops: np.ndarray, ages: np.ndarray) -> bytes:
@@ -100,17 +116,45 @@ class Ager:
         return content.getvalue()
 
 
+class _Plan(NamedTuple):
+    width: int
+    side: int
+    guide: Guide
+
+    def change(self, params: Any, faces: jax.Array, source: jax.Array, target: jax.Array) -> Any:
+        variables = {"params": params}
+        if self.guide == "sface":
+            aged: Any = Reshaper(self.width, self.side).apply(variables, faces, source, target)
+            return aged - faces
+        small = resize(faces, self.side, self.side)
+        change: Any = Generator(self.width).apply(variables, small, source, target)
+        return resize(change, *faces.shape[1:3])
+
+
 @functools.partial(jax.jit, static_argnums=(0, 1))
 def _age(
-    width: int, size: int, params: Any, crop: jax.Array, source: jax.Array, targets: jax.Array
+    plan: _Plan,
+    framing: Framing | None,
+    params: Any,
+    crop: jax.Array,
+    source: jax.Array,
+    targets: jax.Array,
 ) -> jax.Array:
-    face = crop[None] / 127.5 - 1
-    small = jnp.repeat(resize(face, size, size), len(targets), axis=0)
-    change: Any = Generator(width).apply(
-        {"params": params}, small, jnp.full_like(targets, source), targets
-    )
-    return (
-        jnp.clip((face + resize(change, *crop.shape[:2]) + 1) * 127.5, 0, 255)
-        .round()
-        .astype(jnp.uint8)
-    )
+    def change(face: jax.Array) -> Any:
+        faces = jnp.repeat(face, len(targets), axis=0)
+        return plan.change(params, faces, jnp.full_like(targets, source), targets)
+
+    face, own = crop[None] / 127.5 - 1, framing_of(plan.guide)
+    if framing is None or framing.landmarks == "none" or framing.marks[:3] == own.marks[:3]:
+        aged = face + change(face)
+    else:  # only the change is resampled, so the face keeps its detail and its surroundings
+        places = (jnp.arange(own.size) + 0.5) / own.size
+        rim = jnp.clip((jnp.minimum(places, 1 - places) - 1 / own.size) / _FADE, 0, 1)
+        faded = change(_reframed(face, framing, own)) * jnp.outer(rim, rim)[None, :, :, None]
+        aged = face + _reframed(faded, own, framing)
+    return jnp.clip((aged + 1) * 127.5, 0, 255).round().astype(jnp.uint8)
+
+
+def _reframed(images: jax.Array, old: Framing, new: Framing) -> jax.Array:
+    span = old.eye_distance / new.eye_distance
+    return window(images, new.size, span, old.eye_height + span * (0.5 - new.eye_height), 0.5)

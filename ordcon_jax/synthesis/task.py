@@ -1,9 +1,8 @@
-"""Training the generator, as one stage of the shared loop."""
+"""What the two ways of training a generator share. Each is one stage of the shared loop."""
 
+import abc
 import dataclasses
-from typing import Any
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,155 +10,65 @@ import optax
 
 from age_datasets import InputError
 from ordcon_jax.losses import index_labels
-from ordcon_jax.losses.geometry import unit
 from ordcon_jax.synthesis.config import Ageing
-from ordcon_jax.synthesis.networks import Critic, Generator
-from ordcon_jax.training.engine.batches import local_slots
 from ordcon_jax.training.engine.loop import Stage
 from ordcon_jax.training.engine.steps import AXIS, Batch, Metrics, Program, Variables
-from ordcon_jax.training.examples import Examples, rows_by_label
+from ordcon_jax.training.examples import Examples
 from ordcon_jax.training.optimizers import warmup_cosine
-from ordcon_jax.trunks.pixels import resize
-
-_EMBEDDING_WIDTH = 64
-_TRIPLET_MARGIN = 0.3
-
-
-class GeneratorTask:
-    """Three networks step together, each on its own loss with the others held still.
-
-    * The discriminators, one per age group on a shared trunk, accept real faces of their group,
-      and reject generated faces and real ones of other groups.
-    * The embedder learns identity from real triplets: a face, the same person, somebody else.
-    * The generator must satisfy the target group's discriminator, and stay nearer to its source,
-      for the embedder, than to somebody else of the target age.
-    """
-
-    def __init__(self, config: Ageing, seed: int, data: Examples) -> None:
-        self.config, self.seed, self.data = config, seed, data
-        self.groups, self.group_ages = index_labels(
-            data.labels[data.train], width=config.age_group_years
-        )
-        if len(self.group_ages) < 2:
-            raise InputError("the generator needs two age groups: lower `age_group_years`")
-        self.identities = np.unique(data.groups[data.train], return_inverse=True)[1]
-        self.of_group, self.of_person = rows_by_label(self.groups), rows_by_label(self.identities)
-        self.networks = _networks(config.width, len(self.group_ages))
-
-    def stages(self) -> list[Stage]:
-        losses = _Losses(self.config, tuple(self.group_ages.tolist()))
-        return [
-            Stage("generator", self.config.steps, Program(losses, losses.optimizer), self._batch)
-        ]
-
-    def initialise(self) -> Variables:
-        faces, ages = jnp.zeros((1, self.config.image_size, self.config.image_size, 3)), jnp.ones(1)
-
-        def parameters(key: jax.Array) -> dict[str, Any]:
-            keys = jax.random.split(key, len(self.networks))
-            return {
-                name: network.init(key, faces, *((ages, ages) if name == "generator" else ()))[
-                    "params"
-                ]
-                for key, (name, network) in zip(keys, self.networks.items(), strict=True)
-            }
-
-        return {"params": jax.jit(parameters)(jax.random.key(self.seed))}
-
-    def _batch(self, step: int) -> Batch:
-        """Each place holds a source face, a photo of its person, and a face of a target group."""
-        size = self.config.batch_size
-        rng = np.random.default_rng((self.seed, step))
-        sources = rng.integers(len(self.groups), size=size)
-        mates = [rng.choice(self.of_person[person]) for person in self.identities[sources]]
-        targets = [
-            rng.choice(self.of_group[g]) for g in rng.integers(len(self.of_group), size=size)
-        ]
-        mirrored = rng.random((size, 3)) < 0.5
-        place, real = (column[:, 0] for column in local_slots(size, None))
-        chosen = np.stack([sources, mates, targets], -1)[place]
-        faces = np.asarray(self.data.inputs[self.data.train[chosen]])
-        people = self.identities[chosen]
-        return {
-            "faces": np.where(mirrored[place][..., None, None, None], faces[..., ::-1, :], faces),
-            "groups": self.groups[chosen],
-            "stranger": people[..., 0] != people[..., 2],
-            "real": real,
-        }
-
-
-def _networks(width: int, groups: int) -> dict[str, nn.Module]:
-    return {
-        "generator": Generator(width),
-        "discriminators": Critic(width, groups),
-        "embedder": Critic(width, _EMBEDDING_WIDTH),
-    }
 
 
 @dataclasses.dataclass(frozen=True)
-class _Losses:
+class GeneratorLoss(abc.ABC):
     settings: Ageing
     group_ages: tuple[float, ...]
+
+    @abc.abstractmethod
+    def __call__(
+        self, variables: Variables, batch: Batch, step: jax.Array
+    ) -> tuple[Metrics, Variables]: ...
 
     def optimizer(self) -> optax.GradientTransformation:
         schedule = warmup_cosine(self.settings.learning_rate, self.settings.steps, 0.05)
         return optax.adam(schedule, b1=0.5, b2=0.99)
 
-    def __call__(
-        self, variables: Variables, batch: Batch, step: jax.Array
-    ) -> tuple[Metrics, Variables]:
-        config, learning = self.settings, variables["params"]
-        still = jax.lax.stop_gradient(learning)
+    def shares(self, groups: jax.Array) -> jax.Array:
+        """Their ages, as shares of the oldest group's."""
+        return jnp.asarray(np.divide(self.group_ages, self.group_ages[-1]), jnp.float32)[groups]
 
-        def apply(name: str, params: Any, *inputs: jax.Array) -> Any:
-            return _networks(config.width, len(self.group_ages))[name].apply(
-                {"params": params[name]}, *inputs
-            )
+    def mean(self, values: jax.Array, batch: Batch) -> jax.Array:
+        return jax.lax.psum((values * batch["real"]).sum(), AXIS) / self.settings.batch_size
 
-        def mean(values: jax.Array) -> jax.Array:
-            return jax.lax.psum((values * batch["real"]).sum(), AXIS) / config.batch_size
 
-        def verdict(scores: jax.Array, group: jax.Array) -> jax.Array:
-            return (scores * jax.nn.one_hot(group, scores.shape[-1])).sum(-1)
+class GeneratorTask(abc.ABC):
+    """The source's own faces are aged. Extra ones only show what each age looks like.
 
-        def triplet(anchor: jax.Array, positive: jax.Array, negative: jax.Array) -> jax.Array:
-            lead = (anchor * positive).sum(-1) - (anchor * negative).sum(-1)
-            return mean(jax.nn.relu(_TRIPLET_MARGIN - lead) * batch["stranger"])
+    Attributes:
+        rows: The training rows, and after them the extra ones that lie within their ages.
+        groups: The age group of each.
+        identities: Their people's numbers.
+    """
 
-        source, mate, other = (
-            resize(batch["faces"][:, role] / 127.5 - 1, config.image_size, config.image_size)
-            for role in range(3)
-        )
-        own, target = batch["groups"][:, 0], batch["groups"][:, 2]
-        ages = jnp.asarray(np.divide(self.group_ages, self.group_ages[-1]), jnp.float32)
-        change = apply("generator", learning, source, ages[own], ages[target])
-        aged = source + change
+    loss: type[GeneratorLoss]
 
-        shown = jnp.concatenate([other, jax.lax.stop_gradient(aged), source])
-        of_real, of_aged, of_source = jnp.split(apply("discriminators", learning, shown), 3)
-        moves = own != target
-        discriminators = mean(
-            jax.nn.softplus(-verdict(of_real, target))
-            + moves
-            * (
-                jax.nn.softplus(verdict(of_aged, target))
-                + jax.nn.softplus(verdict(of_source, target))
-            )
-            / 2
-        )
-        embedded = unit(apply("embedder", learning, jnp.concatenate([source, mate, other])))
-        anchor, positive, negative = jnp.split(embedded, 3)
-        embedder = triplet(anchor, positive, negative)
+    def __init__(self, config: Ageing, seed: int, data: Examples) -> None:
+        self.config, self.seed, self.data = config, seed, data
+        own, others = data.labels[data.train], data.labels[data.extra]
+        groups, self.group_ages = index_labels(own, width=config.age_group_years)
+        if len(self.group_ages) < 2:
+            raise InputError("the generator needs two age groups: lower `age_group_years`")
+        within = (own.min() <= others) & (others <= own.max())
+        nearest = np.abs(others[within, None] - self.group_ages).argmin(-1)
+        self.rows = np.concatenate([data.train, data.extra[within]])
+        self.groups = np.concatenate([groups, nearest], dtype=np.int32)
+        self.identities = np.unique(data.groups[self.rows], return_inverse=True)[1]
 
-        adversarial = mean(jax.nn.softplus(-verdict(apply("discriminators", still, aged), target)))
-        anchor, negative = jax.lax.stop_gradient((anchor, negative))
-        identity = triplet(unit(apply("embedder", still, aged)), anchor, negative)
-        size = mean(jnp.abs(change).mean((1, 2, 3)))
-        generator = adversarial + config.identity_weight * identity + config.change_weight * size
-        return {
-            "loss": generator + discriminators + embedder,
-            "adversarial_loss": adversarial,
-            "identity_loss": identity,
-            "discriminator_loss": discriminators,
-            "change": size,
-        }, {}
+    def stages(self) -> list[Stage]:
+        loss = self.loss(self.config, tuple(self.group_ages.tolist()))
+        return [Stage("generator", self.config.steps, Program(loss, loss.optimizer), self.batch)]
+
+    @abc.abstractmethod
+    def initialise(self) -> Variables:
+        """The generator's parameters are `["params"]["generator"]`."""
+
+    @abc.abstractmethod
+    def batch(self, step: int) -> Batch: ...

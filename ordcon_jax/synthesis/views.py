@@ -35,7 +35,7 @@ def real_views(faces: Faces, train: np.ndarray, recipe: Recipe) -> AgedViews:
     for own in rows_by_label(np.unique(faces.people[train], return_inverse=True)[1]):
         for group in np.unique(groups[own]):
             rows[own, group] = rng.choice(train[own[groups[own] == group]], len(own))
-    return AgedViews(recipe.trunk.inputs_in(faces), rows)
+    return AgedViews(recipe.trunk.inputs_in(faces), rows, faces.folder)
 
 
 def folder_views(views: Faces, faces: Faces, train: np.ndarray, recipe: Recipe) -> AgedViews:
@@ -64,7 +64,7 @@ def folder_views(views: Faces, faces: Faces, train: np.ndarray, recipe: Recipe) 
     log.info(
         f"Using {(rows >= 0).sum()} of {len(views)} views; {len(views.skipped)} more were unusable"
     )
-    return AgedViews(recipe.trunk.inputs_in(views), rows)
+    return AgedViews(recipe.trunk.inputs_in(views), rows, views.folder)
 
 
 def generated_views(ager: Ager, faces: Faces, train: np.ndarray, recipe: Recipe) -> AgedViews:
@@ -81,12 +81,13 @@ def generated_views(ager: Ager, faces: Faces, train: np.ndarray, recipe: Recipe)
             with whole_or_nothing(path) as partial:
                 written = np.lib.format.open_memmap(partial, "w+", np.uint8, shape)
                 for place, row in enumerate(track(train, "Ageing", len(train))):
-                    targets = group_ages[others[place]]
-                    aged = ager(faces.images[row], group_ages[groups[place]], targets)
+                    age, targets = group_ages[groups[place]], group_ages[others[place]]
+                    aged = ager(faces.images[row], age, targets, faces.framing)
                     written[rows[place, others[place]]] = aged
                 written.flush()
             crops = np.load(path, mmap_mode="r")
-        return AgedViews(recipe.trunk.extract(crops, faces.framing, path), rows)
+        (derived := path.with_suffix("")).mkdir(exist_ok=True)
+        return AgedViews(recipe.trunk.extract(crops, faces.framing, path), rows, derived)
 
 
 def _mapped(path: Path, shape: tuple[int, ...]) -> np.ndarray | None:

@@ -32,6 +32,8 @@ TaskName = Annotated[
     Literal["age", "ordered", "identity"],
     AfterValidator(lambda name: name.replace("age", "ordered")),
 ]
+Guide = Literal["critics", "sface"]
+GUIDED_STEPS = 600
 Side = Annotated[int, Gt(0), Le(2**10)]
 _Epochs = Annotated[float, Ge(0), Le(10**6)]
 
@@ -228,6 +230,8 @@ class Identity:
     """How many of a person's photos a batch holds."""
     age_weight: Weight = 1.0
     """The weight of the age loss beside the identity loss."""
+    centre_features: bool = False
+    """Take the batch's mean from the identity features, so that they cannot all become alike."""
     identity_temperature: Positive = 0.1
     """The multi-positive loss's temperature."""
     reversal_start: Share | None = 0.5
@@ -250,6 +254,8 @@ class Views:
     """A folder of aged faces, or a run of synthesize. None trains a generator here."""
     generator_steps: Count = 1500
     """How long a generator is trained inside this run."""
+    generator_guide: Guide = "critics"
+    """What that generator learns from: a frozen SFace, or critics that learn beside it."""
     view_groups: Literal["all", "one"] = "all"
     """A view in every other age group, or in a random one as in CACon."""
 
@@ -345,11 +351,6 @@ class Config:
             raise InputError('`views` belongs to `task="identity"`: drop one of them')
         if aged.views != "none" and self.extra.extra_data:
             raise InputError("`views` are made for one source alone: drop them, or `extra_data`")
-        if aged.views in ("generator", "folder") and self.framing != Framing():
-            raise InputError(
-                "aged views come in the standard framing: drop `eye_distance`, `eye_height`, "
-                "`crop_size`, `fill` and `align_by`, or choose a `backbone` that takes it"
-            )
         if aged.views == "folder" and not aged.views_from:
             raise InputError('`views="folder"` needs the folder: give it with `views_from`')
         if aged.views in ("none", "real") and aged.views_from:

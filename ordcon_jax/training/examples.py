@@ -1,6 +1,7 @@
 """The arrays that the trainer sees. Test rows are not among its index sets."""
 
 import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,25 @@ def rows_by_label(labels: np.ndarray) -> list[np.ndarray]:
     return np.split(np.argsort(labels, kind="stable"), np.bincount(labels).cumsum()[:-1])
 
 
+class EndToEnd:
+    """Arrays joined along their rows, without reading them."""
+
+    def __init__(self, arrays: Sequence[Any]) -> None:
+        self.arrays, self._starts = arrays, np.cumsum([0, *map(len, arrays)])
+        self.shape = (int(self._starts[-1]), *arrays[0].shape[1:])
+        self.dtype = np.result_type(*(array.dtype for array in arrays))
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
+        read = np.empty((*rows.shape, *self.shape[1:]), self.dtype)
+        for array, start in zip(self.arrays, self._starts, strict=False):
+            inside = (start <= rows) & (rows < start + len(array))
+            read[inside] = array[rows[inside] - start]
+        return read
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class AgedViews:
     """Training faces at other ages, from any source.
@@ -22,10 +42,12 @@ class AgedViews:
     Attributes:
         inputs: Like `Examples.inputs`.
         rows: `[training images, age groups]` rows of `inputs`, or -1 where there is no view.
+        kept_in: A folder of the store for what is computed from just these inputs.
     """
 
     inputs: np.ndarray
     rows: np.ndarray
+    kept_in: Path | None = None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -39,7 +61,7 @@ class Examples:
         columns: The titles of a table's inputs.
         framing: That of faces, by which the model will align its photos.
         dataset: The kind of source.
-        kept_in: A folder of the store for what is computed from just these inputs.
+        kept_in: For each source, a folder of the store for what is computed from its inputs.
         extra: Rows from other sources, which take a share of each batch and nothing else.
         extra_datasets: Their kinds.
     """
@@ -53,6 +75,6 @@ class Examples:
     columns: tuple[str, ...] = ()
     framing: Framing | None = None
     dataset: str = "arrays"
-    kept_in: Path | None = None
+    kept_in: tuple[Path | None, ...] = ()
     extra: np.ndarray = dataclasses.field(default_factory=lambda: NO_ROWS)
     extra_datasets: tuple[str, ...] = ()

@@ -1,6 +1,7 @@
 """A wholly frozen trunk: its features are computed once, and a task learns an adapter on them."""
 
 import dataclasses
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from ordcon_jax.inference.intake import Inputs, Intake
 from ordcon_jax.inference.model import Model
 from ordcon_jax.models.encoder import Encoder
 from ordcon_jax.training.engine import hosts
-from ordcon_jax.training.examples import Examples
+from ordcon_jax.training.examples import EndToEnd, Examples
 from ordcon_jax.training.fingerprints import code_fingerprint, weights_fingerprint
 from ordcon_jax.training.presets import Recipe
 from ordcon_jax.training.tasks.base import MOST_FITTING_ROWS, architecture_of
@@ -22,6 +23,8 @@ from ordcon_jax.training.tasks.learner import part, with_part
 from ordcon_jax.training.tasks.origins import details_of, inherited_intake, lineage_after
 from ordcon_jax.trunks.adapter import EMBEDDINGS
 from ordcon_jax.trunks.base import Variables
+
+_drawn = jax.jit(Encoder.random_variables, static_argnums=(0, 2))
 
 
 class FrozenTrunk:
@@ -42,8 +45,13 @@ class FrozenTrunk:
     def for_adapter(self) -> tuple[Recipe, Examples, None]:
         """What the task gets in place of the recipe, the examples and the parent."""
         examples, views = self.examples, self.examples.views
-        views = views and dataclasses.replace(views, inputs=self._features(views.inputs))
-        inputs = self._features(examples.inputs, examples.kept_in)
+        if views:
+            views = dataclasses.replace(views, inputs=self._features(views.inputs, views.kept_in))
+        whole = examples.inputs
+        sources = zip_longest(
+            whole.arrays if isinstance(whole, EndToEnd) else [whole], examples.kept_in
+        )
+        inputs = np.concatenate([self._features(*source) for source in sources])
         vectors = dataclasses.replace(
             examples, inputs=inputs, views=views, columns=(), framing=None
         )
@@ -76,13 +84,14 @@ class FrozenTrunk:
         )
 
     def _pretrained(self, rows: np.ndarray) -> Variables:
-        config, draw = self.recipe.config, jax.jit(self.encoder.random_variables, static_argnums=1)
-        random = jax.device_get(draw(jax.random.key(config.splitting.seed), self.intake.dtype))
+        config, trunk, random = self.recipe.config, self.recipe.trunk, {}
+        if config.network.weights == "random" or not trunk.loads_every_variable:
+            key = jax.random.key(config.splitting.seed)
+            random = part(jax.device_get(_drawn(self.encoder, key, self.intake.dtype)), "trunk")
         inputs = Inputs(self.examples.inputs, self.intake)
-        start = self.recipe.trunk.start
-        return start(part(random, "trunk"), config.network.weights, lambda: inputs[rows])
+        return trunk.start(random, config.network.weights, lambda: inputs[rows])
 
-    def _features(self, array: Any, kept_in: Path | None = None) -> np.ndarray:
+    def _features(self, array: Any, kept_in: Path | None) -> np.ndarray:
         return trunk_features(self.encoder, self.variables, Inputs(array, self.intake), kept_in)
 
 

@@ -12,7 +12,7 @@ from age_datasets import InputError
 from age_datasets.results import Json
 from ordcon_jax.labels import AGE, Label
 from ordcon_jax.settings import build, flat
-from ordcon_jax.training.config import Config, PresetName, Splitting
+from ordcon_jax.training.config import GUIDED_STEPS, Config, PresetName, Splitting
 from ordcon_jax.training.objectives import OBJECTIVES
 from ordcon_jax.trunks import TRUNKS
 
@@ -60,12 +60,15 @@ _PRESETS: dict[PresetName, Json] = {
         "chunk_size": 32,
     },
 }
+# Each of the last three keeps the identity features from collapsing: docs/identity.md says how.
+_IDENTITY = {"age_group_years": 6, "centre_features": True, "age_weight": 0.1, "colour_jitter": 0.2}
 _BY_TASK: dict[tuple[PresetName, str], Json] = {
-    ("smoke", "identity"): {"age_group_years": 6},
-    ("small", "identity"): {"age_group_years": 6},
-    ("accurate", "identity"): {"age_group_years": 6},
-    ("paper", "identity"): {
-        "age_group_years": 6,
+    ("smoke", "identity"): _IDENTITY,
+    ("small", "identity"): _IDENTITY,
+    ("accurate", "identity"): _IDENTITY,
+    ("paper", "identity"): _IDENTITY
+    | {
+        "validations": 10,
         "pretrain_epochs": 1000,
         "views": "generator",
         "generator_steps": 50_000,
@@ -226,6 +229,8 @@ def _defaults(
     layers.append(_BY_TASK.get((preset, so_far().task), {}))
     if preset in _TRUNKS_OWN:
         layers += [_default_trunk(so_far(), stated, situation), situation.inherited or {}]
+        if so_far().aged.views == "generator" and situation.inputs == "images":
+            layers.append({"generator_guide": "sface", "generator_steps": GUIDED_STEPS})
     asked = so_far()
     trunk = trunk or _trunk_of(asked)
     layers[:0] = [{"weights": next(iter(trunk.pretrained), "random")}]
@@ -269,6 +274,4 @@ def _default_trunk(asked: Config, stated: Json, situation: Situation) -> Json:
     # A ResNet has the ImageNet weights, and learns more from nothing than a transformer does.
     if stated.get("weights") in ("imagenet", "random") or situation.inputs != "images":
         return {}
-    if asked.task != "identity":
-        return {"backbone": "dinov2-small"}
-    return {} if asked.aged.views in ("generator", "folder") else {"backbone": "sface"}
+    return {"backbone": "sface" if asked.task == "identity" else "dinov2-small"}

@@ -27,6 +27,7 @@ _RECIPES: dict[str, Json] = {
         "learning_rate": 0.001,
         "identity_temperature": 0.2,
         "age_weight": 0.3,
+        "centre_features": False,  # its inputs are centred
         "person_jitter": 1.5,
         "finetune_batch_size": 128,
         "finetune_steps": 20,

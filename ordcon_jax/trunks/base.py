@@ -86,6 +86,7 @@ class Trunk(abc.ABC):
         scales_columns: Vectors are centred and scaled, column by column, before the device.
         is_adapter: Its module learns from the features of a network that is frozen already.
         is_best_frozen: Its pretrained weights stay as they are, unless `frozen_layers` is given.
+        loads_every_variable: With pretrained weights, `start` needs no random ones.
     """
 
     name: str
@@ -94,6 +95,7 @@ class Trunk(abc.ABC):
     scales_columns: ClassVar[bool] = False
     is_adapter: ClassVar[bool] = False
     is_best_frozen: ClassVar[bool] = False
+    loads_every_variable: ClassVar[bool] = False
 
     @abc.abstractmethod
     def build(self, plan: Architecture, axis_name: str | None, dtype: Any) -> nn.Module:

@@ -4,12 +4,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+Fraction = jax.Array | float
+
 IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32).reshape(1, 1, 1, 3)
 IMAGENET_STD = np.array([0.229, 0.224, 0.225], np.float32).reshape(1, 1, 1, 3)
 
 
 def resampling_matrix(
-    source: int, target: int, span: jax.Array | float = 1.0, centre: jax.Array | float = 0.5
+    source: int, target: int, span: Fraction = 1.0, centre: Fraction = 0.5
 ) -> jax.Array:
     """`[target, source]` bilinear weights for a window along one axis.
 
@@ -28,6 +30,15 @@ def resize(images: jax.Array, height: int, width: int) -> jax.Array:
         return images
     down, across = map(resampling_matrix, images.shape[1:3], (height, width))
     return jnp.einsum("yh,nhwc,xw->nyxc", down, images, across)
+
+
+def window(
+    images: jax.Array, side: int, span: Fraction, down: Fraction, across: Fraction
+) -> jax.Array:
+    """A square of each image, `side` pixels wide, by its span and its centre."""
+    rows = resampling_matrix(images.shape[1], side, span, down)
+    columns = resampling_matrix(images.shape[2], side, span, across)
+    return jnp.einsum("yh,nhwc,xw->nyxc", rows, images, columns)
 
 
 def normalise(images: jax.Array) -> jax.Array:

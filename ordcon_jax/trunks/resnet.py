@@ -16,6 +16,9 @@ from ordcon_jax.trunks.layers.normalisation import BatchNorm
 from ordcon_jax.trunks.layers.pooling import max_pool
 from ordcon_jax.trunks.pixels import normalise
 
+_IDENTITY = {"grey_probability": 0.0, "validations": 4}
+_WITH_VIEWS = {"batch_size": 12, "photos_per_person": 2, "pretrain_steps": 120}  # a dozen a face
+
 
 class Layout(NamedTuple):
     width: int
@@ -108,6 +111,7 @@ class ResNetTrunk(Trunk):
     imagenet: HubFile | None = None
     ordcon_recipe: Json = dataclasses.field(default_factory=dict)
     recipe_for_all: Json = dataclasses.field(default_factory=dict)
+    views_recipe: Json = dataclasses.field(default_factory=lambda: _WITH_VIEWS)
 
     takes = "images"
 
@@ -120,10 +124,9 @@ class ResNetTrunk(Trunk):
         return {"imagenet": terms} if self.imagenet else {}
 
     def recipe(self, asked: Asked) -> Json:
-        if asked.has_views:  # each face brings a dozen
-            return {"batch_size": 12, "photos_per_person": 2, "pretrain_steps": 120}
-        is_tuned = (asked.task, asked.objective) == ("ordered", "ordcon")
-        return self.recipe_for_all | (self.ordcon_recipe if is_tuned else {})
+        if asked.task == "identity":
+            return self.recipe_for_all | _IDENTITY | (self.views_recipe if asked.has_views else {})
+        return self.recipe_for_all | (self.ordcon_recipe if asked.objective == "ordcon" else {})
 
     def depth(self, layer: str) -> int:
         return (
@@ -156,6 +159,12 @@ TINY = ResNetTrunk(
     "tiny",
     Layout(16, (1, 1, 1), bottleneck=False),
     recipe_for_all={"image_size": 64, "pretrain_steps": 1500, "learning_rate": 0.004},
+    views_recipe={
+        "batch_size": 24,
+        "photos_per_person": 2,
+        "view_groups": "one",
+        "learning_rate": 0.006,
+    },
 )
 RESNET_18 = ResNetTrunk(
     "resnet18",

@@ -33,7 +33,7 @@ _FINE_TUNING = {
     "batch_size": 64,
     "pretrain_steps": 60,
     "learning_rate": 0.001,
-    "trunk_rate": 0.03,
+    "trunk_rate": 0.01,  # six times this wipes out what it knows
     "finetune_steps": 0,
     "crop_jitter": 0.03,
     "colour_jitter": 0.2,
@@ -139,6 +139,7 @@ class SFaceTrunk(Trunk):
 
     takes = "images"
     is_best_frozen = True
+    loads_every_variable = True
 
     def build(self, plan: Architecture, axis_name: str | None, dtype: Any) -> nn.Module:
         return SFace()

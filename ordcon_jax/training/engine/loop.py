@@ -33,12 +33,15 @@ from ordcon_jax.training.engine.steps import (
 if TYPE_CHECKING:
     from ordcon_jax.training.engine.checkpoints import Checkpoints
 
+_STEPS_OF_GRACE = 100  # a random start has the faults that training has not yet had time to mend
+
 
 class Validation(NamedTuple):
-    """The lowest `error` is best."""
+    """The lowest `error` is best. A `fault` says why these variables make no model."""
 
     error: float
     metrics: dict[str, float]
+    fault: str = ""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,6 +51,7 @@ class Stage:
     Attributes:
         batch: This host's part of the batch for a step within the stage.
         begin: Adjusts the variables that the stage starts from: the best so far.
+        settle: Adjusts a copy of the variables before they are validated and kept.
         validate: Without it the last variables count as the best.
         patience: The stage ends after this many validations without a better one.
     """
@@ -57,6 +61,7 @@ class Stage:
     program: Program
     batch: Callable[[int], Batch]
     begin: Callable[[Variables], Variables] | None = None
+    settle: Callable[[Variables], Variables] | None = None
     validate: Callable[[Variables], Validation] | None = None
     validations: int = 1
     patience: int | None = None
@@ -178,9 +183,10 @@ class _Loop:
                 progress.update(len(unread))
                 unread.clear()
                 if done in validating:
-                    self._validate(stage, stage.program.result(state), step)
+                    fault = self._validate(stage, stage.program.result(state), step)
                     in_vain = (validations <= done) & (first + validations > self.best["step"])
-                    done = stage.steps if in_vain.sum() == stage.patience else done
+                    is_over = self._ends_on(fault, step) or in_vain.sum() == stage.patience
+                    done = stage.steps if is_over else done
                 if self.keeper:
                     arrays = functools.partial(self._arrays, state, step)
                     self.keeper.keep(arrays, first + done, done == stage.steps)
@@ -196,16 +202,32 @@ class _Loop:
         _require_finite(steps, step)
         return {name: float(np.mean([metrics[name] for metrics in steps])) for name in steps[0]}
 
-    def _validate(self, stage: Stage, variables: Variables, step: int) -> None:
-        candidate = _snapshot(variables, step, -np.inf)
+    def _validate(self, stage: Stage, variables: Variables, step: int) -> str:
+        """Keep the variables if they are the best so far, and return any fault."""
+        candidate, fault = _snapshot(variables, step, -np.inf), ""
         _require_finite(candidate["variables"], step)
+        if stage.settle:
+            candidate["variables"] = stage.settle(candidate["variables"])
         if stage.validate:
-            error, metrics = hosts.from_leader(stage.validate(candidate["variables"]))
+            error, metrics, fault = hosts.from_leader(stage.validate(candidate["variables"]))
             _require_finite(metrics, step)
-            candidate["error"] = np.array(error)
+            candidate["error"] = np.array(np.inf if fault else error)
             self._log(step, stage, {f"validation_{name}": v for name, v in metrics.items()})
         if candidate["error"] <= self.best["error"]:
             self.best = candidate
+        return fault
+
+    def _ends_on(self, fault: str, step: int) -> bool:
+        """Raises where no earlier validation was sound."""
+        if not fault or step < _STEPS_OF_GRACE:
+            return False
+        if self.best["error"] == np.inf:
+            raise InputError(f"stopped at step {step}, without a model: {fault}")
+        if hosts.is_leader():
+            log.warning(
+                f"The stage ends at step {step}, and keeps step {self.best['step']}: {fault}"
+            )
+        return True
 
     def _arrays(self, state: State, step: int) -> dict[str, Any]:
         arrays = serialization.to_state_dict(_on_host(state))

@@ -112,6 +112,10 @@ class Task(abc.ABC):
     def finish(self, variables: Variables, run: Run | None) -> Model:
         """The model for these variables, with what the validation rows give it."""
 
+    def settle(self, variables: Variables) -> Variables:
+        """With whatever training took from each batch taken from the training rows instead."""
+        return variables
+
     def check_promises(self) -> None:  # noqa: B027 (most tasks make none)
         """Refuse, before training, what the finished model could not keep."""
 
@@ -154,6 +158,7 @@ class Task(abc.ABC):
                 Program(self.loss(stage), optimizers[stage], averaging[stage]),
                 functools.partial(self.batch, stage),
                 begin=self.begin_finetuning if stage == FINETUNE else None,
+                settle=self.settle,
                 validate=self.validate,
                 validations=config.selection.validations,
                 patience=config.selection.patience,

@@ -26,11 +26,13 @@ from ordcon_jax.training.objectives.base import Objective
 from ordcon_jax.training.presets import Recipe
 from ordcon_jax.training.tasks.base import EXTRA_STREAM, FINETUNE, PRETRAIN, Task
 from ordcon_jax.training.tasks.calibration import Calibration
+from ordcon_jax.training.tasks.collapse import collapse, effective_rank
 from ordcon_jax.training.tasks.learner import Learner, Pass, part, with_part
 from ordcon_jax.trunks.base import Variables
 
 _VIEW_STREAM, _OFFSET_STREAM = 3, 4  # after the stages' own
 _MOST_VALIDATION_IMAGES = 3000  # all their pairs are held at once
+_MOST_PROBED_ROWS = 1000  # for the features' mean and rank
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,8 +53,9 @@ class _ContrastiveLoss:
             )
         views, changed = self.learner.forward(variables, batch, step, self.how, reversal)
         age = self.learner.ordered_loss(self.objective, variables, views, self.how)
+        features = views["identity"]
         identity = losses.multi_positive_loss(
-            views["identity"],
+            _centred(features, views["real"]) if settings.centre_features else features,
             views["people"],
             temperature=settings.identity_temperature,
             where=views["real"],
@@ -60,6 +63,13 @@ class _ContrastiveLoss:
         )
         total = identity + settings.age_weight * age
         return {"loss": total, "age_loss": age, "identity_loss": identity}, changed
+
+
+def _centred(features: jax.Array, real: jax.Array) -> jax.Array:
+    """By the whole batch's mean: a chunk may hold only a person or two."""
+    sums = (features * real[:, None]).sum(0, keepdims=True), real.sum()
+    total, count = jax.lax.psum(sums, AXIS)
+    return features - total / count
 
 
 @dataclasses.dataclass(frozen=True)
@@ -90,6 +100,7 @@ class IdentityTask(Task):
         self.extra_members = [len(examples.train) + rows for rows in rows_by_label(others)]
         self.identities = np.concatenate([self.identities, len(names) + others])
         self.people = len(names)
+        self.probed = self.fitting[:: -(-len(self.fitting) // _MOST_PROBED_ROWS)]
         self.heads["identity_head"] = ScoreLayer(len(names))
         by_person = examples.validation[np.argsort(people[examples.validation], kind="stable")]
         self.judged = by_person[:_MOST_VALIDATION_IMAGES]
@@ -195,6 +206,18 @@ class IdentityTask(Task):
         head["params"] = {"dense": head["params"]["dense"] | {"kernel": kernel}}
         return with_part(variables, "identity_head", head)
 
+    def settle(self, variables: Variables) -> Variables:
+        """The mean goes into the layer's bias, so the model needs no step for it."""
+        if not self.config.identity.centre_features:
+            return variables
+        encoder = part(variables, "encoder")
+        layer = encoder["params"]["identity"]
+        layer = layer | {"bias": layer["bias"] - self._probe(variables).mean(0)}
+        return with_part(variables, "encoder", with_part(encoder, "identity", {"params": layer}))
+
+    def _probe(self, variables: Variables) -> np.ndarray:
+        return self.features(variables, self.examples.train[self.probed])["identity"]
+
     def validate(self, variables: Variables) -> Validation:
         """Mean average precision chooses, because rank-1 among a few people is nearly always 1."""
         features = unit_rows(self.features(variables, self.judged)["identity"])
@@ -206,8 +229,10 @@ class IdentityTask(Task):
             label_ranking_average_precision_score(mates[matched], without_self[matched])
         )
         rank1 = rank_accuracy(standings(scores, mates, rivals)) or 0.0
-        metrics = {"map": precision, "rank1": rank1}
-        return Validation(self.error(metrics), metrics)
+        rank = effective_rank(self._probe(variables))
+        metrics = {"map": precision, "rank1": rank1, "effective_rank": rank}
+        room = min(len(np.unique(self.identities[self.probed])), features.shape[1])
+        return Validation(self.error(metrics), metrics, collapse(rank, room, self.config.identity))
 
     @staticmethod
     def error(metrics: dict[str, float]) -> float:

@@ -1,4 +1,4 @@
-"""How often strangers are accepted, on dlib's descriptor: in a search, and after little training.
+"""How often strangers are accepted: in a search, and after little training.
 
 python benchmarks/thresholds.py FGNET.zip UTKFace.tar.gz
 """
@@ -29,7 +29,7 @@ def joined(*parts: tuple[Faces, np.ndarray]) -> Faces:
         name: np.concatenate([getattr(faces, name)[rows] for faces, rows in parts])
         for name in COLUMNS
     }
-    return Faces(**columns, dataset="folders")
+    return Faces(**columns, dataset="folders", framing=parts[0][0].framing)
 
 
 def searches(fgnet: Data, others: Faces, scratch: Path) -> None:
@@ -37,17 +37,21 @@ def searches(fgnet: Data, others: Faces, scratch: Path) -> None:
     faces, rng = fgnet.faces, np.random.default_rng(1)
     answers: dict[str, list[list[bool]]] = {"OrdCon": [[], [], []], "IFP": [[], [], []]}
     for fold, split in enumerate(Protocol(faces)):
-        train(fgnet, make_config(task="identity", backbone="dlib", fold=fold), scratch / str(fold))
+        train(fgnet, make_config(task="identity", fold=fold), scratch / str(fold))
         learned = joined((faces, np.union1d(split.train, split.validation)))
         models = ordcon_jax.load(scratch / str(fold)), FaceMatcher.fit(learned, Settings("dlib"))
         people = rng.permutation(np.unique(faces.people[split.test]))[::2]
         is_known = np.isin(faces.people[split.test], people)
         enrolled, known = np.array_split(rng.permutation(split.test[is_known]), 2)
         singles = rng.permutation(np.unique(others.digests, return_index=True)[1])
-        gallery = joined((faces, enrolled), (others, singles[: ENROLLED - len(people)]))
-        strangers = faces.images[split.test[~is_known]], others.images[singles[-OTHER_STRANGERS:]]
-        probes = (faces.images[known], *strangers)
         for model, (found, *named) in zip(models, answers.values(), strict=True):
+            ours, theirs = (one.framed(model.framing) for one in (faces, others))
+            gallery = joined((ours, enrolled), (theirs, singles[: ENROLLED - len(people)]))
+            strangers = (
+                ours.images[split.test[~is_known]],
+                theirs.images[singles[-OTHER_STRANGERS:]],
+            )
+            probes = (ours.images[known], *strangers)
             names = [one.person for one in model.identify(np.vstack(probes), gallery, aligned=True)]
             own, *rest = np.split(np.array(names), np.cumsum([len(part) for part in probes])[:-1])
             found += (own == faces.people[known]).tolist()
@@ -59,7 +63,7 @@ def searches(fgnet: Data, others: Faces, scratch: Path) -> None:
 
 
 def few_people(faces: Faces, scratch: Path) -> None:
-    """Trains on a few people, and verifies all pairs of the others."""
+    """Trains on a few people's dlib descriptors, and verifies all pairs of the others."""
     descriptors, rates = stored_descriptors(faces), []
     for draw in range(DRAWS):
         people = np.random.default_rng(draw).permutation(np.unique(faces.people))[:FEW_PEOPLE]

@@ -28,6 +28,7 @@ if _models := importlib.util.find_spec("face_recognition_models"):  # importing 
 
 import jax
 import jaxtyping
+import numpy as np
 import pytest
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
@@ -37,6 +38,7 @@ import buckets
 from age_datasets.drawing import write_drawn_set
 from ordcon_jax.training.engine.steps import make_step
 from ordcon_jax.training.tasks.ordered import OrderedTask
+from ordcon_jax.trunks import sface
 from support import Cli, write_embeddings
 
 
@@ -92,6 +94,19 @@ def sface_file(monkeypatch):
     folder = Path(package.origin).parent / "models"
     monkeypatch.setenv("ORDCON_MODELS", str(folder))
     return folder / "face_recognition_sface_2021dec_int8bq.onnx"
+
+
+@pytest.fixture
+def miniature(monkeypatch):
+    """An SFace of three thin blocks, with random weights."""
+
+    def start(self, random, *_):
+        image = np.zeros((1, 112, 112, 3), np.float32)
+        return random or jax.device_get(jax.jit(sface.SFace().init)(jax.random.key(0), image))
+
+    monkeypatch.setattr(sface, "_BLOCKS", ((4, 2), (4, 2), (4, 2)))
+    monkeypatch.setattr(sface, "_FIRST_WIDTH", 2)
+    monkeypatch.setattr(sface.SFaceTrunk, "start", start)
 
 
 @pytest.fixture(scope="session")

@@ -160,7 +160,18 @@ def test_embeddings(embeddings, tmp_path):
 
 
 def test_a_generator(drawn, cli, tmp_path):
-    tiny = ("--steps", 1, "--image-size", 16, "--width", 2, "--age-group-years", 40)
+    tiny = (
+        "--guide",
+        "critics",
+        "--steps",
+        1,
+        "--image-size",
+        16,
+        "--width",
+        2,
+        "--age-group-years",
+        40,
+    )
     cli.json("synthesize", "--data", drawn, *UNALIGNED, *tiny, "--out", tmp_path)
     for name in ("generator.json", "generator.safetensors"):
         assert survives(tmp_path / name, lambda: Ager.read(Run(tmp_path).folder).fingerprint)

@@ -19,6 +19,7 @@ from age_datasets.drawing import draw_face, write_drawn_set
 from age_datasets.photos.cropping import ARCFACE, crop_face
 from age_datasets.photos.detection import find_faces
 from ordcon_jax import make_config
+from ordcon_jax.evaluation import crossval, fold
 from ordcon_jax.training import frozen
 from ordcon_jax.training.presets import Situation, resolve
 from ordcon_jax.trunks import sface
@@ -84,14 +85,6 @@ def test_it_is_the_frozen_default_for_identity_in_photos():
     assert chosen(backbone="sface", weights="random") == ("sface", 0, True)
     assert chosen(weights="imagenet") == ("resnet18", 0, False)
     assert chosen(Situation("drawn")) == ("tiny", 0, False)
-
-
-@pytest.fixture
-def miniature(monkeypatch):
-    monkeypatch.setattr(sface, "_BLOCKS", ((4, 2), (4, 2), (4, 2)))
-    monkeypatch.setattr(sface, "_FIRST_WIDTH", 2)
-    monkeypatch.setattr(sface.SFaceTrunk, "start", lambda self, random, *_: random)
-    monkeypatch.setattr(sface.SFaceTrunk, "loads_every_variable", False)
 
 
 def test_the_default_embeds_once_has_baselines_and_exports(
@@ -205,3 +198,23 @@ def test_a_run_on_an_onnx_trunk_carries_it(drawn, cli, tmp_path, monkeypatch):
         (["tiny", "--pixel-std", 1], "ONNX"),
     ]:
         assert cause in cli.error(*train, *options, "--out", "new")
+
+
+def test_many_folds_keep_one_copy_of_the_trunk_and_share_extra_features(
+    miniature, drawn, cli, tmp_path, monkeypatch
+):
+    write_drawn_set(source := tmp_path / "drawn", people=10, photos_each=3)
+    monkeypatch.setattr(crossval, "_MOST_COPIES_OF_A_TRUNK", 4)
+    passes, encode = [], frozen.encode
+    monkeypatch.setattr(frozen, "encode", lambda *given: passes.append(1) or encode(*given))
+    options = "--backbone", "sface", "--frozen-layers", "all", "--extra-data", drawn, *UNTRAINED
+    command = "crossval", "--data", source, *options, "--out", tmp_path / "run"
+    result = cli.json(*command)
+    assert len(passes) <= 2
+    assert [path.parent.name for path in tmp_path.glob("run/*/model")] == ["fold-0"]
+    with monkeypatch.context() as patches:
+        patches.setattr(fold, "train_model", None)
+        assert cli.json(*command)["mae"] == result["mae"]
+    last = tmp_path / "run" / "fold-4"
+    assert cli.json("train", "--out", last)["mae"] == result["folds"][4]["mae"]
+    assert ordcon_jax.load(last).architecture.frozen

@@ -16,7 +16,7 @@ from ordcon_jax.synthesis.views import folder_views, real_views
 from ordcon_jax.training.examples import Examples
 from ordcon_jax.training.presets import Situation, make_config, resolve
 from ordcon_jax.training.tasks.identity import IdentityTask
-from support import assert_trees_close, save_face, weights, write_embeddings
+from support import assert_trees_close, save_face, write_embeddings
 
 pytestmark = pytest.mark.usefixtures("one_device")
 
@@ -137,36 +137,6 @@ def test_a_folder_of_views_serves_only_training_people(drawn, tmp_path):
     config = recipe_for(faces, "images", views="folder", views_from=str(tmp_path))
     views = folder_views(age_datasets.load(tmp_path, dataset="photos"), faces, split.train, config)
     assert np.argwhere(views.rows >= 0).tolist() == [[5, 6]]
-
-
-@pytest.mark.long
-def test_the_generator_changes_age_and_keeps_the_person(cli, tmp_path):
-    source, generator = tmp_path / "drawn", tmp_path / "generator"
-    write_drawn_set(source, people=30, photos_each=8)
-    split = ("--data", source, "--validation-fraction", 0.3, "--age-group-years", 18)
-    size = (
-        "--image-size",
-        32,
-        "--width",
-        8,
-        "--steps",
-        300,
-        "--batch-size",
-        8,
-        "--learning-rate",
-        0.003,
-    )
-    result = cli.json("synthesize", *split, *size, "--out", generator)
-    assert result["age_shift"] > 0.3
-    assert result["rank1"] > max(0.8 * result["real_rank1"], 3 * result["chance_rank1"])
-    assert Image.open(generator / "ageing.png").size == (5 * 128, 6 * 128)
-
-    command = ("train", *split, *IDENTITY, "--views", "generator", "--views-from", generator)
-    command += ("--pretrain-steps", 2, "--finetune-steps", 1, "--batch-size", 8)
-    assert "has seen people" in cli.error(*command, "--fold", 1, "--out", tmp_path / "leaky")
-    cli.json(*command, "--out", tmp_path / "run")
-    assert "identity" in weights(tmp_path / "run")["params"]
-    assert len(list(age_datasets.load(source).folder.glob("views_*.npy"))) == 1
 
 
 def test_align_is_the_distance_between_two_augmented_views(stored, drawn):

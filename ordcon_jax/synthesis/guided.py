@@ -13,7 +13,7 @@ from ordcon_jax.training.engine.batches import local_slots
 from ordcon_jax.training.engine.steps import Batch, Metrics, Variables
 from ordcon_jax.training.examples import rows_by_label
 from ordcon_jax.trunks.pixels import window
-from ordcon_jax.trunks.sface import SFACE, SFace, from_onnx
+from ordcon_jax.trunks.sface import SFACE, SFace
 
 # The share of the loss of each of SFace's layers. With its features alone, the generator learns
 # patterns that only SFace takes for age.
@@ -60,11 +60,11 @@ class _Loss(GeneratorLoss):
         )
         years = settings.exaggeration * (age_curves(target) - age_curves(own))
         identity = age = jnp.zeros(len(faces))
-        for name, share in _LAYERS.items():
+        for name, rows in before.items():
             wanted = years @ constants["ageing"][name]
-            miss = after[name] - before[name] - wanted
+            miss = after[name] - rows - wanted
             along = jnp.square((miss * wanted).sum(-1)) / (jnp.square(wanted).sum(-1) + 1e-6)
-            weight = share / (before[name].var(-1) * miss.shape[-1])
+            weight = _LAYERS[name] / (rows.var(-1) * miss.shape[-1])
             identity += weight * (jnp.square(miss).sum(-1) - along)
             age += weight * along
         identity, age = self.mean(identity, batch), self.mean(age, batch)
@@ -76,7 +76,7 @@ class GuidedTask(GeneratorTask):
     loss = _Loss
 
     def initialise(self) -> Variables:
-        sface = from_onnx(SFACE.checkpoint.content())
+        sface = SFACE.start({}, "pretrained", lambda: self.data.inputs[self.rows[:1]])
         network = Reshaper(self.config.width, self.config.image_size)
         face, age = np.zeros((1, *self.data.inputs.shape[1:]), np.float32), np.ones(1, np.float32)
         drawn = jax.jit(network.init)(jax.random.key(self.seed), face, age, age)

@@ -20,6 +20,7 @@ from age_datasets.matching.thresholds import (
     calibration_folds,
     informative_pairs,
     require_measurable,
+    require_sample,
 )
 from age_datasets.photos.probes import Photo, Photos, Probe, find_probes
 from age_datasets.results import Json
@@ -84,29 +85,40 @@ class FaceMatcher(Matcher):
         ensemble = fit_on(np.arange(len(faces)), table, owners, settings)
 
         chosen: dict[str, Any] = {"statistics": ensemble.statistics, "gamma": ensemble.gamma}
-        shuffled = np.random.default_rng(settings.seed).permutation(len(faces))
-        photos = shuffled[:_MOST_CALIBRATION_IMAGES]
-        by_photo, by_person = [], []
+        sample, parts = _Sample(faces, settings, features, table), []
         for held in calibration_folds(owners, settings.seed):
-            svms = fit_on(
-                np.flatnonzero(~held), table, owners, dataclasses.replace(settings, **chosen)
-            )
-            probes = shuffled[held[shuffled]][:_MOST_CALIBRATION_IMAGES]
-            margins = svms.margins(
-                _single_photo_table(features[probes], features[photos], settings)
-            )
-            margins[faces.digests[probes, None] == faces.digests[photos]] = np.nan
-            by_photo.append(Impostors.among(margins, owners[probes], owners[photos]))
-            everybody = np.arange(table.shape[1])
-            by_person.append(
-                Impostors.among(svms.margins(table[probes]), owners[probes], everybody)
+            fixed = dataclasses.replace(settings, **chosen)
+            parts.append(
+                sample.impostors(fit_on(np.flatnonzero(~held), table, owners, fixed), held)
             )
         rate = settings.false_accept_rate
-        require_measurable(rate, informative_pairs(owners[photos]) if by_photo else 0)
-        photo, person = (
-            calibrate(Impostors.joined(parts), rate) for parts in (by_photo, by_person)
-        )
+        require_measurable(rate, informative_pairs(owners[sample.photos]) if parts else 0)
+        photo, person = (calibrate(Impostors.joined(own), rate) for own in zip(*parts, strict=True))
         return cls(settings, faces.framing, ensemble, photo, person)
+
+    def calibrated(
+        self, faces: Faces, false_accept_rate: float | None = None
+    ) -> tuple["FaceMatcher", Impostors]:
+        """The same SVMs, with thresholds from people whom they were not trained on.
+
+        Returns:
+            That matcher, and the margins of those people's photos against each other.
+        """
+        Threshold.check_rate(false_accept_rate)
+        rate = false_accept_rate or self.settings.false_accept_rate
+        settings = dataclasses.replace(self.settings, false_accept_rate=rate)
+        faces = faces.framed(self.framing)
+        require_sample(owners_of(faces), rate)
+        features = settings.extract(faces)
+        table = pair_table(faces, features, *settings.geometry(features), settings.seed)
+        sample = _Sample(faces, settings, features, table)
+        by_photo, by_person = sample.impostors(self.ensemble, np.ones(len(faces), bool))
+        require_measurable(rate, informative_pairs(owners_of(faces)[sample.photos]))
+        if rate * len(by_person.scores) < 1:
+            raise InputError("IFP compares a face with a person's photos: give several of each")
+        photo, person = (calibrate(impostors, rate) for impostors in (by_photo, by_person))
+        fitted = dataclasses.replace(self, settings=settings, for_photo=photo, for_person=person)
+        return fitted, by_photo
 
     def verify(
         self,
@@ -200,6 +212,36 @@ class FaceMatcher(Matcher):
                 "the paper's statistic is 0 for any single photo: "
                 'save a model with `statistics="min"`'
             )
+
+
+@dataclasses.dataclass(frozen=True)
+class _Sample:
+    """A set on which thresholds are measured, with its `pair_table`."""
+
+    faces: Faces
+    settings: Settings
+    features: np.ndarray
+    table: np.ndarray
+
+    @functools.cached_property
+    def shuffled(self) -> np.ndarray:
+        return np.random.default_rng(self.settings.seed).permutation(len(self.faces))
+
+    @property
+    def photos(self) -> np.ndarray:
+        return self.shuffled[:_MOST_CALIBRATION_IMAGES]
+
+    def impostors(self, svms: Ensemble, is_new: np.ndarray) -> tuple[Impostors, Impostors]:
+        """Of the rows that are new to these SVMs: against single photos, and against people."""
+        owners, digests, photos = owners_of(self.faces), self.faces.digests, self.photos
+        probes = self.shuffled[is_new[self.shuffled]][:_MOST_CALIBRATION_IMAGES]
+        pairs = _single_photo_table(self.features[probes], self.features[photos], self.settings)
+        margins, everybody = svms.margins(pairs), np.arange(self.table.shape[1])
+        margins[digests[probes, None] == digests[photos]] = np.nan
+        return (
+            Impostors.among(margins, owners[probes], owners[photos]),
+            Impostors.among(svms.margins(self.table[probes]), owners[probes], everybody),
+        )
 
 
 def _single_photo_table(probes: np.ndarray, photos: np.ndarray, settings: Settings) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Galleries, for both kinds of matcher. All faces and embeddings here are synthetic."""
 
 import dataclasses
+import itertools
 import json
 import shutil
 import stat
@@ -353,3 +354,21 @@ def test_stored_galleries_give_their_answers(stored):
         (answer,) = matcher.identify(probe, folder / name, top=3, aligned=True)
         matches = [dataclasses.asdict(match) for match in answer.matches]
         assert matches == [pytest.approx(match, abs=1e-3) for match in expected["matches"]]
+
+
+def test_calibrate_takes_an_ifp_model_and_keeps_its_galleries(ifp_file, cli, tmp_path):
+    def sample(name, people, ages):
+        for person, age in itertools.product(range(people), ages):
+            save_face(tmp_path / name / f"person{person}" / f"{age}.jpg", 60 + person, age)
+        return "--data", tmp_path / name, "--false-accept-rate", 0.1, "--out", tmp_path / "new.npz"
+
+    assert "10 people" in cli.error("calibrate", ifp_file, *sample("few", 3, (20, 30)))
+    assert "several of each" in cli.error("calibrate", ifp_file, *sample("singles", 10, (20,)))
+    options = sample("enough", 10, (10, 30, 50))
+    result = cli.json("calibrate", ifp_file, *options)
+    assert 0.01 < result["after"]["false_accept_rate"] <= 0.1
+    old, new = map(FaceMatcher.load, (ifp_file, tmp_path / "new.npz"))
+    assert new.for_photo.score == result["after"]["threshold"] != old.for_photo.score
+    assert new.for_person.score != old.for_person.score
+    assert (new.for_person.false_accept_rate, new.fingerprint) == (0.1, old.fingerprint)
+    assert "already exists" in cli.error("calibrate", ifp_file, *options)

@@ -21,13 +21,13 @@ _FIGURES: dict[str, tuple[str, Callable[[float | None], str]]] = {
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Arguments:
     model: str = positional()
-    """A run or a bundle."""
+    """A run, a bundle or a saved IFP model."""
     data: str
     """A labelled sample of the data that it will see, with nobody whom it was trained on."""
     out: str
-    """A new folder for the calibrated bundle."""
+    """A new folder for the calibrated bundle, or a new file for IFP."""
     false_accept_rate: float | None = None
-    """For an identity model: the rate to calibrate for. None keeps its own."""
+    """For an identity or IFP model: the rate to calibrate for. None keeps its own."""
     reading: OtherSet
     output: Output
 

@@ -12,6 +12,7 @@ from age_datasets.matching import thresholds
 from age_datasets.metrics.estimates import Errors
 from age_datasets.protocols.lineage import Lineage, Seen
 from age_datasets.results import Record, if_known
+from age_datasets.storage.files import as_path
 from ordcon_jax.evaluation.ancestry import lineage_of
 from ordcon_jax.evaluation.data import Data
 from ordcon_jax.evaluation.evaluate import reading_for
@@ -22,6 +23,9 @@ from ordcon_jax.inference.identity import IdentityModel
 from ordcon_jax.inference.intervals import COVERAGE
 from ordcon_jax.inference.model import Model
 from ordcon_jax.inference.ordered import OrderedModel
+
+_Path = str | os.PathLike[str]
+_Figures = dict[str, float | None]
 
 _MOST_IDENTITY_ROWS = 3000  # all their pairs are held at once
 _FEWEST_ROWS = math.ceil(round(COVERAGE / (1 - COVERAGE), 9))
@@ -41,22 +45,22 @@ class Calibrated(Record):
     dataset: str
     images: int
     skipped: int
-    before: dict[str, float | None]
-    after: dict[str, float | None]
+    before: _Figures
+    after: _Figures
     note: str
     mae: float | None = if_known()
 
 
 def calibrate(
-    path: str | os.PathLike[str],
-    source: str | os.PathLike[str],
-    out: str | os.PathLike[str],
+    path: _Path,
+    source: _Path,
+    out: _Path,
     options: DataOptions | None = None,
     false_accept_rate: float | None = None,
 ) -> Calibrated:
     """Write the run or bundle at `path` as a new bundle, whose promises hold for data like this.
 
-    Its estimates and embeddings stay as they are.
+    Its estimates and embeddings stay as they are. A saved IFP model gives a new such file.
 
     Args:
         source: Rows with the model's label or, for identity, with people. None may be of an image
@@ -66,8 +70,10 @@ def calibrate(
     Returns:
         The figures before and after.
     """
-    require_new(out, "bundle")
     thresholds.Threshold.check_rate(false_accept_rate)
+    if as_path(path).exists() and not as_path(path).is_dir():
+        return _calibrate_ifp(path, source, out, options or DataOptions(), false_accept_rate)
+    require_new(out, "bundle")
     model = read_bundle(path)
     if false_accept_rate and model.task != "identity":
         raise InputError("`false_accept_rate` is for identity models, and this is none: drop it")
@@ -94,7 +100,7 @@ def calibrate(
     return Calibrated(os.fspath(out), faces.dataset, *counts, before, after, note, mae)
 
 
-_Refitted = tuple[Model, dict[str, float | None], dict[str, float | None], float | None]
+_Refitted = tuple[Model, _Figures, _Figures, float | None]
 
 
 def _refuse_learned(lineage: Lineage, faces: Faces) -> None:
@@ -126,18 +132,32 @@ def _with_threshold(model: Model, faces: Faces, rows: np.ndarray, rate: float | 
     model = cast(IdentityModel, model)
     faces.require_people()
     rows = np.sort(np.random.default_rng(0).permutation(rows)[:_MOST_IDENTITY_ROWS])
-    names, people = np.unique(faces.people[rows], return_inverse=True)
-    rate, pairs = rate or model.threshold.false_accept_rate, thresholds.informative_pairs(people)
-    if len(names) < thresholds.ENOUGH_PEOPLE or rate * pairs < 1:
-        raise InputError(
-            f"a false-accept rate of {rate:g} needs {thresholds.ENOUGH_PEOPLE} people and "
-            f"{math.ceil(1 / rate):,} pairs of them, and these give {len(names)} and {pairs:,}: "
-            "add people"
-        )
+    people = np.unique(faces.people[rows], return_inverse=True)[1]
+    rate = rate or model.threshold.false_accept_rate
+    thresholds.require_sample(people, rate)
     impostors = thresholds.Impostors.of(model.features_in(faces, rows), people)
     fitted = dataclasses.replace(model, threshold=thresholds.calibrate(impostors, rate))
-    before, after = (
-        {"threshold": score, "false_accept_rate": float(np.mean(impostors.scores > score))}
-        for score in (model.threshold.score, fitted.threshold.score)
-    )
-    return fitted, dict(before), dict(after), None
+    before, after = (_accepted(one.threshold, impostors) for one in (model, fitted))
+    return fitted, before, after, None
+
+
+def _accepted(threshold: thresholds.Threshold, impostors: thresholds.Impostors) -> _Figures:
+    rate = float(np.mean(impostors.scores > threshold.score))
+    return {"threshold": threshold.score, "false_accept_rate": rate}
+
+
+def _calibrate_ifp(
+    path: _Path, source: _Path, out: _Path, options: DataOptions, rate: float | None
+) -> Calibrated:
+    from ifp import FaceMatcher
+
+    require_new(out, "file")
+    matcher = FaceMatcher.load(path)
+    faces = Data.open(
+        source, dataclasses.replace(options, landmarks=matcher.framing.landmarks)
+    ).faces
+    fitted, impostors = matcher.calibrated(faces, rate)
+    fitted.save(out)
+    before, after = (_accepted(one.for_photo, impostors) for one in (matcher, fitted))
+    counts = len(np.unique(faces.digests)), len(faces.skipped)
+    return Calibrated(os.fspath(out), faces.dataset, *counts, before, after, _UNCHECKED)

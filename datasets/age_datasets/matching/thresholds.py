@@ -151,3 +151,14 @@ def require_measurable(rate: float, pairs: int) -> None:
             f"people to measure, and this data gives {pairs:,}: add people, or raise "
             "`false_accept_rate`"
         )
+
+
+def require_sample(people: np.ndarray, rate: float) -> None:
+    """Refuse a user's sample, by each row's person, that is too small to calibrate on."""
+    count, pairs = len(np.unique(people)), informative_pairs(people)
+    if count < ENOUGH_PEOPLE or rate * pairs < 1:
+        raise InputError(
+            f"a false-accept rate of {rate:g} needs {ENOUGH_PEOPLE} people and "
+            f"{math.ceil(1 / rate):,} pairs of them, and these give {count} and {pairs:,}: "
+            "add people"
+        )

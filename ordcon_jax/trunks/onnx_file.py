@@ -127,7 +127,14 @@ def read_onnx(
     if not (path := local_path(file)).is_file():
         raise InputError(f"{file} does not exist: check the path")
     status = path.stat()
-    graph, scales_itself = _graph(path, status.st_size, status.st_ctime_ns)
+    return _trunk(path, mean, std, order, mirror, status.st_size, status.st_ctime_ns)
+
+
+@functools.lru_cache(maxsize=1)  # each resolving of a config asks, and a session is slow to build
+def _trunk(
+    path: Path, mean: tuple[float, ...], std: tuple[float, ...], order: str, mirror: bool, *_: int
+) -> OnnxTrunk:
+    graph, scales_itself = _graph(path)
     usual = (0, 1) if scales_itself else (_USUAL_MEAN, _USUAL_STD)
     arrays = {
         "graph": graph,
@@ -139,8 +146,7 @@ def read_onnx(
     return ONNX.with_arrays(arrays)
 
 
-@functools.lru_cache(maxsize=1)
-def _graph(path: Path, *stamp: int) -> tuple[np.ndarray, bool]:
+def _graph(path: Path) -> tuple[np.ndarray, bool]:
     """Its bytes, and whether it takes raw pixels."""
     import onnx
 

@@ -12,6 +12,7 @@ import ordcon_jax
 from age_datasets import InputError
 from age_datasets.protocols import Protocol
 from ordcon_jax.training.config import Operations
+from ordcon_jax.training.engine.batches import local_slots, people_batch
 from ordcon_jax.training.engine.loop import Stage, Validation, run_stages
 from ordcon_jax.training.engine.steps import Program
 from ordcon_jax.training.examples import Examples
@@ -99,3 +100,9 @@ def test_a_trunk_that_learns_gets_the_cure(preset):
     config = make_config(preset, task="identity", weights="random", views="generator")
     assert (config.identity.centre_features, config.identity.age_weight) == (True, 0.1)
     assert config.selection.validations > 1
+
+
+def test_a_chunk_never_holds_one_person_alone():
+    members = list(np.arange(256).reshape(64, 4))
+    people = people_batch(members, 256, 4, (0,), 0)[local_slots(256, 4).place] // 4
+    assert {len(set(chunk)) for chunk in people.reshape(-1, 4)} == {4}

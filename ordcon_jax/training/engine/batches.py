@@ -21,8 +21,10 @@ class Slots(NamedTuple):
 def local_slots(batch_size: int, chunk_size: int | None) -> Slots:
     per_device = -(-batch_size // jax.device_count())
     chunks = -(-per_device // (chunk_size or per_device))
-    shape = (jax.process_count(), jax.local_device_count(), chunks, -(-per_device // chunks))
-    places = np.arange(np.prod(shape), dtype=np.int32).reshape(shape)[jax.process_index()]
+    shape = (jax.process_count(), jax.local_device_count(), -(-per_device // chunks), chunks)
+    # Neighbours go to different chunks. They are often one person, whom BatchNorm would take away.
+    places = np.arange(np.prod(shape), dtype=np.int32).reshape(shape).swapaxes(2, 3)
+    places = places[jax.process_index()]
     return Slots(np.minimum(places, batch_size - 1), places < batch_size)
 
 

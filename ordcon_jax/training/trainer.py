@@ -55,6 +55,8 @@ def train_model(
     task = TASKS[recipe.config.task](*given)
     if is_new:
         task.check_promises()
+    if hosts.is_leader():
+        log.info(f"Training in {task.precision} on {hosts.devices()}")
     outcome = run_stages(task.stages(), task.initialise, run, recipe.config.operations)
     model = task.finish(outcome.variables, run)
     model = frozen.under(model) if frozen else model

@@ -19,6 +19,12 @@ def is_leader() -> bool:
     return jax.process_index() == 0
 
 
+def devices() -> str:
+    """In words, so that a fall-back to the CPU shows."""
+    count, kind, hosts = jax.device_count(), jax.local_devices()[0].device_kind, jax.process_count()
+    return f"{count} {kind} device{'s' * (count > 1)}" + f" of {hosts} hosts" * (hosts > 1)
+
+
 def from_all(value: Any) -> np.ndarray:
     """Every host's array, stacked in host order."""
     if jax.process_count() == 1:

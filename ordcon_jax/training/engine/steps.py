@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import jax
@@ -30,11 +31,13 @@ class Program:
 
     Attributes:
         averaging: The decay of a moving average of the parameters, or 0 for none.
+        is_exact: Matmuls and convolutions keep all of float32, which GPUs and TPUs otherwise cut.
     """
 
     loss: Loss
     optimizer: Callable[[], optax.GradientTransformation]
     averaging: float = 0.0
+    is_exact: bool = False
 
     def first_state(self, variables: Variables) -> State:
         state = {"variables": variables, "optimizer": self.optimizer().init(variables["params"])}
@@ -57,7 +60,8 @@ def make_step(program: Program) -> Step:
             return metrics["loss"], (metrics, changed)
 
         # A user's layers and losses may know nothing of the other devices.
-        outcome = jax.grad(of_params, has_aux=True)(variables["params"])
+        with jax.default_matmul_precision("highest") if program.is_exact else nullcontext():
+            outcome = jax.grad(of_params, has_aux=True)(variables["params"])
         gradients, (metrics, changed) = jax.tree.map(_agreed, outcome)
         updates, moments = optimizer.update(gradients, state["optimizer"], variables["params"])
         params = optax.apply_updates(variables["params"], updates)

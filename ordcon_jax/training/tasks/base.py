@@ -123,11 +123,15 @@ class Task(abc.ABC):
         return bool(len(self.examples.extra))
 
     @property
+    def precision(self) -> str:
+        if (stated := self.config.network.precision) != "auto":
+            return stated
+        return "float32" if jax.default_backend() == "cpu" else "bfloat16"
+
+    @property
     def learner(self) -> Learner:
-        precision = self.config.network.precision
-        if precision == "auto":
-            precision = "float32" if jax.default_backend() == "cpu" else "bfloat16"
-        encoder = Encoder(self.recipe.trunk, self.architecture, AXIS, jax.numpy.dtype(precision))
+        dtype = jax.numpy.dtype(self.precision)
+        encoder = Encoder(self.recipe.trunk, self.architecture, AXIS, dtype)
         return Learner(
             encoder,
             tuple(self.heads.items()),
@@ -151,11 +155,12 @@ class Task(abc.ABC):
             FINETUNE: FinetuningOptimizer(*shared, steps, config.finetuning.finetune_rate),
         }
         averaging = {PRETRAIN: config.pretraining.averaging, FINETUNE: 0.0}
+        is_exact = config.network.precision == "float32"
         return [
             Stage(
                 stage,
                 length.steps,
-                Program(self.loss(stage), optimizers[stage], averaging[stage]),
+                Program(self.loss(stage), optimizers[stage], averaging[stage], is_exact),
                 functools.partial(self.batch, stage),
                 begin=self.begin_finetuning if stage == FINETUNE else None,
                 settle=self.settle,

@@ -6,7 +6,7 @@ from scipy.stats import entropy
 from age_datasets.metrics.recognition import unit_rows
 from ordcon_jax.training.config import Identity
 
-_LEAST_RANK = 1.8  # on drawn faces, runs that fail stay below 1.6, and those that learn above 2.4
+_LEAST_RANK = 1.8  # on drawn faces, runs that learn stay above 2.4
 
 
 def effective_rank(features: np.ndarray) -> float:
@@ -24,7 +24,7 @@ def collapse(rank: float, room: int, settings: Identity) -> str:
         return ""
     cure = "a lower `colour_jitter`, `age_weight` or `learning_rate`"
     return (
-        f"the identity features have collapsed to an effective rank of {rank:.1f}, so all faces "
+        f"the identity features have collapsed to an effective rank of {rank:.2f}, so all faces "
         "look alike: train again, into a new `out`, with "
         + (cure if settings.centre_features else "`centre_features=True`")
     )

@@ -135,6 +135,8 @@ def contents(folder):
 SMOKE = ("--preset", "smoke")
 # Makes a split, a model and a result, and spends no time on training.
 UNTRAINED = (*SMOKE, "--pretrain-steps", 0, "--finetune-steps", 0)
+TINY_GENERATOR = ("--guide", "critics", "--steps", 1, "--image-size", 16, "--width", 2)
+TINY_GENERATOR += ("--age-group-years", 40)
 UNALIGNED = ("--landmarks", "none")
 
 

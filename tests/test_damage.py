@@ -20,7 +20,7 @@ from ordcon_jax.inference.intake import Inputs
 from ordcon_jax.report.subjects import read_subjects
 from ordcon_jax.synthesis.ageing import Ager
 from ordcon_jax.training.engine.run import Run
-from support import SMOKE, UNALIGNED, UNTRAINED, contents, save_face, save_noise
+from support import SMOKE, TINY_GENERATOR, UNALIGNED, UNTRAINED, contents, save_face, save_noise
 
 
 def mutations(path, count):
@@ -160,19 +160,7 @@ def test_embeddings(embeddings, tmp_path):
 
 
 def test_a_generator(drawn, cli, tmp_path):
-    tiny = (
-        "--guide",
-        "critics",
-        "--steps",
-        1,
-        "--image-size",
-        16,
-        "--width",
-        2,
-        "--age-group-years",
-        40,
-    )
-    cli.json("synthesize", "--data", drawn, *UNALIGNED, *tiny, "--out", tmp_path)
+    cli.json("synthesize", "--data", drawn, *UNALIGNED, *TINY_GENERATOR, "--out", tmp_path)
     for name in ("generator.json", "generator.safetensors"):
         assert survives(tmp_path / name, lambda: Ager.read(Run(tmp_path).folder).fingerprint)
 

@@ -13,6 +13,7 @@ from age_datasets.drawing import draw_face
 from age_datasets.protocols import Protocol
 from support import (
     SMOKE,
+    TINY_GENERATOR,
     UNALIGNED,
     UNTRAINED,
     edit_npz,
@@ -249,19 +250,7 @@ def test_the_guards_hold_when_the_same_files_come_as_a_table(drawn, cli, tmp_pat
     cli.json("train", *original, *UNTRAINED, "--protocol", "loio", "--out", tmp_path / "run")
     assert cli.json("eval", tmp_path / "run", *own[2:])["overlap"]["person"] == 1
 
-    tiny = (
-        "--guide",
-        "critics",
-        "--steps",
-        1,
-        "--image-size",
-        16,
-        "--width",
-        2,
-        "--age-group-years",
-        40,
-    )
-    cli.json("synthesize", *original, *tiny, "--out", tmp_path / "generator")
+    cli.json("synthesize", *original, *TINY_GENERATOR, "--out", tmp_path / "generator")
     views = ("--task", "identity", "--views", "generator", "--views-from", tmp_path / "generator")
     assert "has seen people" in cli.error(
         "train", *own, *UNTRAINED, *views, "--fold", 1, "--out", tmp_path / "no"

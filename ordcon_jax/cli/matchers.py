@@ -4,12 +4,12 @@ from typing import Any
 
 import ordcon_jax
 from age_datasets import InputError
-from age_datasets.storage.files import as_path
+from age_datasets.storage.files import is_file
 
 
 def open_matcher(path: str) -> Any:
     """An OrdCon run or bundle is a folder, and a saved IFP model is a file."""
-    if as_path(path).exists() and not as_path(path).is_dir():
+    if is_file(path):
         from ifp import FaceMatcher
 
         return FaceMatcher.load(path)

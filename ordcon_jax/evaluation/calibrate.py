@@ -12,7 +12,7 @@ from age_datasets.matching import thresholds
 from age_datasets.metrics.estimates import Errors
 from age_datasets.protocols.lineage import Lineage, Seen
 from age_datasets.results import Record, if_known
-from age_datasets.storage.files import as_path
+from age_datasets.storage.files import is_file
 from ordcon_jax.evaluation.ancestry import lineage_of
 from ordcon_jax.evaluation.data import Data
 from ordcon_jax.evaluation.evaluate import reading_for
@@ -71,7 +71,7 @@ def calibrate(
         The figures before and after.
     """
     thresholds.Threshold.check_rate(false_accept_rate)
-    if as_path(path).exists() and not as_path(path).is_dir():
+    if is_file(path):
         return _calibrate_ifp(path, source, out, options or DataOptions(), false_accept_rate)
     require_new(out, "bundle")
     model = read_bundle(path)

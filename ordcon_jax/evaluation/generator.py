@@ -138,7 +138,7 @@ def measure(ager: Ager, faces: Faces, split: Split, judge: Judge) -> GeneratorRe
         (own[:, None] + rng.integers(1, len(groups), (len(rows), _TARGETS_JUDGED))) % len(groups)
     ]
     crops = [
-        ager(faces.images[row], ages[at], targets[at], faces.framing)
+        ager(faces.images[row], ages[at], targets[at])
         for at, row in enumerate(track(rows, "Ageing", len(rows)))
     ]
     aged = embed(np.concatenate(crops))

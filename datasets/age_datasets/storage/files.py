@@ -40,6 +40,10 @@ def local_path(location: str | os.PathLike[str]) -> Path:
     return Path(os.path.expanduser(text))  # noqa: PTH111 (Path's raises for a name like ~x.jpg)
 
 
+def is_file(location: str | os.PathLike[str]) -> bool:
+    return (path := as_path(location)).exists() and not path.is_dir()
+
+
 def is_remote(path: str | os.PathLike[str]) -> bool:
     scheme, separator, _ = os.fspath(path).partition("://")
     return bool(separator) and scheme.isalnum() and scheme.lower() != "file"

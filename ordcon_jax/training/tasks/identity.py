@@ -66,7 +66,7 @@ class _ContrastiveLoss:
 
 
 def _centred(features: jax.Array, real: jax.Array) -> jax.Array:
-    """By the whole batch's mean: a chunk may hold only a person or two."""
+    """By the whole batch's mean: a chunk holds too few people to give it."""
     sums = (features * real[:, None]).sum(0, keepdims=True), real.sum()
     total, count = jax.lax.psum(sums, AXIS)
     return features - total / count

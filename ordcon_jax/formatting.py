@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import humanize
 import numpy as np
 
 
@@ -86,3 +87,13 @@ def caveats(result: Mapping[str, Any]) -> list[str]:
     if result.get("note"):
         lines.append(f"Note: {result['note']}.")
     return lines
+
+
+def in_bytes(count: float) -> str:
+    return humanize.naturalsize(count)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.2g} s" if seconds < 10 else f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"

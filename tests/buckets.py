@@ -8,8 +8,7 @@ import uuid
 
 def hurry(assign):
     """Shorten the waits that suit a real network."""
-    from age_datasets.storage import buckets
-    from ordcon_jax.training.engine import locks
+    from age_datasets.storage import buckets, locks
 
     assign(locks, "HEARTBEAT_SECONDS", 0.3)
     assign(buckets, "FIRST_RETRY_SECONDS", 0.002)

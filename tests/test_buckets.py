@@ -13,8 +13,8 @@ import pytest
 from etils import epath
 
 from age_datasets import InputError
+from age_datasets.storage.locks import exclusive
 from ordcon_jax.training.engine.checkpoints import open_checkpoints
-from ordcon_jax.training.engine.locks import exclusive
 from support import SMOKE, UNTRAINED, contents
 
 pytestmark = pytest.mark.usefixtures("one_device")

@@ -165,12 +165,15 @@ def test_a_generator(drawn, cli, tmp_path):
         assert survives(tmp_path / name, lambda: Ager.read(Run(tmp_path).folder).fingerprint)
 
 
-def test_the_store_and_its_descriptors(tmp_path):
-    save_face(tmp_path / "age30.jpg")
-    faces = age_datasets.load(tmp_path)
+def test_the_store_and_its_descriptors(tmp_path, monkeypatch):
+    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "store"))
+    photos = save_face(tmp_path / "photos" / "age30.jpg").parent
+    faces = age_datasets.load(photos)
     stored_descriptors(faces)
     assert not survives(faces.folder / "dlib_descriptors.npy", lambda: stored_descriptors(faces), 8)
-    assert survives(faces.folder / "index.json", lambda: age_datasets.load(tmp_path).ages)
+    (index,) = tmp_path.glob("store/*/sources/*.json")
+    assert survives(index, lambda: age_datasets.load(photos).ages)
+    assert survives(faces.folder / "found.bin", lambda: age_datasets.load(photos).signatures)
 
 
 @pytest.mark.parametrize("form", ["zip", "gztar", "bztar", "xztar"])

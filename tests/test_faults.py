@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 from etils import epath
 
+from age_datasets.storage.locks import exclusive
 from ordcon_jax.training.engine.checkpoints import open_checkpoints
-from ordcon_jax.training.engine.locks import exclusive
 from support import assert_trees_close, contents, finish, start, weights
 
 

@@ -7,6 +7,7 @@
 import contextlib
 import dataclasses
 import functools
+import importlib.util
 import io
 import os
 import shutil
@@ -14,15 +15,17 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, ClassVar
 
-import filelock
 import numpy as np
 import tensorflow_datasets as tfds
 
+from age_datasets.errors import InputError
 from age_datasets.options import SYNTHETIC, DataOptions, DatasetName
 from age_datasets.progress import without_absl_logs
 from age_datasets.sources.source import Source
-from age_datasets.store import STORE_VERSION
-from age_datasets.store.arrays import read_arrays, write_arrays
+from age_datasets.storage.locks import in_turn
+from age_datasets.store.crops import read_row
+from age_datasets.store.place import Store
+from age_datasets.store.preparation import prepared
 
 _SHARD_SIZE = 1000  # TFDS holds a whole shard in memory while it writes it
 
@@ -36,9 +39,10 @@ class AgeFaces(tfds.core.ShardBasedBuilder):
     """Aligned faces from any source that `age_datasets.load` reads, as one split, "train".
 
     The config's name is a fingerprint of source and options, so a changed source is prepared anew.
+    The records are written from the store's crops, when TFDS first asks for them.
     """
 
-    VERSION = tfds.core.Version(STORE_VERSION)
+    VERSION = tfds.core.Version("2.0.0")
     DATASET: ClassVar[DatasetName | None] = None
 
     def __init__(
@@ -52,8 +56,10 @@ class AgeFaces(tfds.core.ShardBasedBuilder):
             options = options or DataOptions()
             layout = self.DATASET or options.dataset
             source = Source(source, dataclasses.replace(options, dataset=layout))
-        self._source = source
-        super().__init__(**(kwargs | {"file_format": "array_record"}))
+        self._source, self._store = source, Store.at(kwargs.get("data_dir"))
+        super().__init__(
+            **(kwargs | {"file_format": "array_record", "data_dir": self._store.local})
+        )
 
     def _create_builder_config(self, *_: Any, **__: Any) -> tfds.core.BuilderConfig:
         # Passed as `config`, it would draw a warning about custom configurations.
@@ -72,9 +78,14 @@ class AgeFaces(tfds.core.ShardBasedBuilder):
 
     def download_and_prepare(self, **kwargs: Any) -> None:
         """Prepare under a lock. TFDS builds in a side folder, and renames it when it is whole."""
+        if not importlib.util.find_spec("array_record"):
+            raise InputError(
+                "TFDS's records need the array-record package, which it brings only on Linux: "
+                "install that, or use age_datasets.load"
+            )
         folder = Path(self.data_dir)
         folder.parent.mkdir(parents=True, exist_ok=True)
-        with filelock.FileLock(folder.parent / ".lock"):
+        with in_turn(folder.parent / ".lock"):
             if folder.exists():
                 self.info.read_from_directory(self.data_dir)
                 return
@@ -88,20 +99,14 @@ class AgeFaces(tfds.core.ShardBasedBuilder):
                 super().download_and_prepare(**kwargs)
 
     def _shard_iterators_per_split(self, dl_manager: object) -> dict[str, list[Any]]:
-        folder = Path(self.data_path)
-        with self._source.opened(folder / "unpacked") as listing:
-            write_arrays(folder, listing, self._source.options)
-        faces = read_arrays(folder)
+        faces = prepared(self._store, self._source).faces()
 
         def shard(start: int) -> Iterator[tuple[int, dict[str, Any]]]:
-            # Plain reads: pages of the memory map would count towards this process's memory.
-            shape, length = faces.images.shape[1:], faces.images[0].nbytes
             for row in range(start, min(start + _SHARD_SIZE, len(faces))):
-                pixels = np.fromfile(faces.images.filename, np.uint8, length, offset=row * length)  # type: ignore[attr-defined]
                 yield (
                     row,
                     {
-                        "image": pixels.reshape(shape),
+                        "image": read_row(faces.images, row),
                         "age": faces.ages[row],
                         "person": os.fsencode(faces.people[row]),
                         "file": os.fsencode(faces.files[row]),

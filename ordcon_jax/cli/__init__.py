@@ -17,6 +17,7 @@ class Command(NamedTuple):
 
 COMMANDS = {
     "data": Command("prepare", "Prepare a data set and summarise it."),
+    "store": Command("store", "List the prepared data, or remove some of it."),
     "train": Command("train", "Train and evaluate one fold. Run it again to resume."),
     "eval": Command("eval", "Score a model on its held-out rows, or on another set."),
     "crossval": Command("crossval", "Train and score every fold. Run it again to resume."),

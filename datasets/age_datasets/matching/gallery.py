@@ -28,7 +28,8 @@ from age_datasets.sources.labels import label, person_key
 from age_datasets.sources.listing import is_photo
 from age_datasets.storage.files import is_remote
 from age_datasets.storage.records import checksum
-from age_datasets.store import absolute_source, local_root
+from age_datasets.store import absolute_source
+from age_datasets.store.place import GALLERIES, Store
 
 if TYPE_CHECKING:
     from age_datasets.matching.matcher import Matcher, Search
@@ -76,7 +77,7 @@ class Gallery:
     ) -> Self:
         """Just the people of this source. The store keeps one file of their features."""
         name = checksum([model.fingerprint, absolute_source(source)])
-        path, kept, gallery = local_root() / "galleries" / name, cls(model), cls(model)
+        path, kept, gallery = Store.at().local / GALLERIES / name, cls(model), cls(model)
         with contextlib.suppress(InputError, OSError):
             kept = cls.open(model, path)
         gallery._faces |= kept._faces

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-import filelock
 import numpy as np
 import safetensors.numpy
 
@@ -25,6 +24,7 @@ from age_datasets.storage.files import (
     whole_or_nothing,
 )
 from age_datasets.storage.formats import Format
+from age_datasets.storage.locks import in_turn
 from age_datasets.storage.records import sealed, unsealed
 
 Members = dict[str, dict[str, Face]]  # by name, and then by the photo's key
@@ -111,7 +111,7 @@ def writable(path: str | os.PathLike[str]) -> Path:
 @contextlib.contextmanager
 def sole_writer(path: Path) -> Iterator[None]:
     path.parent.mkdir(parents=True, exist_ok=True)
-    with filelock.FileLock(path.with_name(f".{path.name}.lock")):
+    with in_turn(path.with_name(f".{path.name}.lock")):
         for abandoned in partials_of(path):  # a killed writer's, which may hold anybody
             abandoned.unlink()
         yield

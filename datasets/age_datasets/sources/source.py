@@ -17,8 +17,9 @@ from age_datasets.sources.tables import TEXT_SUFFIXES
 from age_datasets.storage.files import local_path
 from age_datasets.storage.records import checksum
 
-# The code that decides what the store holds, by pattern.
-_PREPARING = ("builders.py", "drawing.py", "photos/*.py", "sources/**/*.py", "store/arrays.py")
+# The code that decides what the store holds, by pattern: the crops, and then all the rest.
+_ALIGNING = ("photos/*.py", "store/crops.py", "store/cutting.py")
+_READING = ("builders.py", "drawing.py", "sources/**/*.py", "store/index.py")
 
 
 class Source:
@@ -38,18 +39,33 @@ class Source:
                 f"cannot read {location}: give a folder, a zip or tar archive or a CSV"
             )
 
+    @property
+    def name(self) -> str:
+        return SYNTHETIC if self.is_drawn else os.path.abspath(self.path)  # noqa: PTH100
+
+    @property
+    def origin(self) -> str:
+        """A hash of its place and its options, which outlasts any edit."""
+        return checksum(as_json([self.name, self.options, self.options.first_edition]))
+
+    @property
+    def alignment(self) -> str:
+        """A hash of all that decides a photo's crop, but for the photo."""
+        options = self.options
+        return checksum(as_json([_code_hash(_ALIGNING), options.framing, options.first_edition]))
+
     @functools.cached_property
     def fingerprint(self) -> str:
         """Changes with any label, image or setting, and with our own code. It reads no image."""
         options = self.options
-        parts: list[object] = [_code_hash(), options, options.framing, options.first_edition]
+        parts: list[object] = [_code_hash(_READING), self.alignment, options]
         if options.keep_people:
-            parts.append(_stamp(local_path(options.keep_people)))
+            parts.append(stamp(local_path(options.keep_people)))
         parts = as_json(parts)
         if self.is_archive:
-            parts += [str(self.path), _stamp(self.path)]
+            parts += [str(self.path), stamp(self.path)]
         elif not self.is_drawn:
-            parts += [self._listing, [_stamp(entry.path) for entry in self._listing.entries]]
+            parts += [self._listing, [stamp(entry.path) for entry in self._listing.entries]]
         return checksum(parts)
 
     @contextlib.contextmanager
@@ -76,14 +92,14 @@ class Source:
 
 
 @functools.cache
-def _code_hash() -> str:
+def _code_hash(patterns: tuple[str, ...]) -> str:
     """Of this package: a version number would have to be raised by hand, and could be forgotten."""
     package = Path(__file__).parent.parent
-    modules = sorted(module for pattern in _PREPARING for module in package.glob(pattern))
+    modules = sorted(module for pattern in patterns for module in package.glob(pattern))
     return hashlib.sha256(b"".join(module.read_bytes() for module in modules)).hexdigest()
 
 
-def _stamp(path: str | Path) -> tuple[int, ...]:
+def stamp(path: str | Path) -> tuple[int, ...]:
     """The change time catches an edit that keeps the size and the modification time."""
     try:
         status = os.stat(path)  # noqa: PTH116 (twice as fast as Path on 100,000 files)

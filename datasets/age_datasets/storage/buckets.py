@@ -13,23 +13,29 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import tenacity
-from etils.epath import gpath
+from etils.epath import backend, gpath
 
 from age_datasets.errors import InputError, StorageError
+from age_datasets.storage.guards import confirm_change
 
 T = TypeVar("T")
 
-CLIENTS = {"gs": "gcsfs", "s3": "s3fs", "az": "adlfs", "hf": "huggingface-hub"}
+CLIENTS = {
+    "gs": "ordcon-jax's [gcs] extra",
+    "s3": "ordcon-jax's [s3] extra",
+    "az": "adlfs",
+    "hf": "huggingface-hub",
+}
 FIRST_RETRY_SECONDS = 0.5
 _ATTEMPTS = 7  # half a minute of waiting, on top of the clients' own retries
 _COPIED_AT_A_TIME = 2**24
 
-# By folder: a check that runs before each change below it, and raises to forbid the change.
-write_guards: dict["BucketPath", Callable[["BucketPath"], None]] = {}
-
 
 class BucketPath(gpath.PosixGPath):
     """Passing failures are retried; what is left is `FileNotFoundError` or `StorageError`."""
+
+    # For whatever is not written out here. Left alone, epath takes TensorFlow's if it is installed.
+    _backend = backend.fsspec_backend
 
     def exists(self) -> bool:
         return self._kind() is not None
@@ -42,6 +48,9 @@ class BucketPath(gpath.PosixGPath):
 
     def read_bytes(self) -> bytes:
         return self._call(lambda client, url: client.cat_file(url))
+
+    def size(self) -> int:
+        return self._call(lambda client, url: client.info(url))["size"]
 
     def read_start(self, length: int) -> bytes:
         def read(client: Any, url: str) -> bytes:
@@ -111,9 +120,7 @@ class BucketPath(gpath.PosixGPath):
 
     def _change(self, action: Callable[[Any, str], object]) -> None:
         def guarded(client: Any, url: str) -> None:
-            for folder in self.parents:
-                if guard := write_guards.get(folder):
-                    guard(self)
+            confirm_change(self)
             action(client, url)
 
         self._call(guarded)

@@ -12,12 +12,15 @@ from etils import epath
 
 from age_datasets.errors import InputError
 from age_datasets.storage.buckets import CLIENTS, BucketPath
+from age_datasets.storage.guards import confirm_change
 
 PARTIAL_SUFFIX = ".partial"
 LOCK_FILE = ".lock"
+LEASE_SUFFIX = ".lease"
+LOCK_FILES = (LOCK_FILE, LOCK_FILE + LEASE_SUFFIX)
 
 _SCHEME_ALIASES = {"gcs": "gs", "s3a": "s3"}
-_LITTER = (LOCK_FILE, ".DS_Store", ".gitkeep", ".keep", "Thumbs.db", "desktop.ini")
+_LITTER = (*LOCK_FILES, ".DS_Store", ".gitkeep", ".keep", "Thumbs.db", "desktop.ini")
 
 
 def as_path(location: str | os.PathLike[str]) -> epath.Path:
@@ -96,6 +99,7 @@ def whole_or_nothing(path: os.PathLike[str]) -> Iterator[Path]:
         yield partial
         with partial.open("ab") as file:
             os.fsync(file.fileno())
+        confirm_change(Path(path))
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

@@ -11,14 +11,14 @@ import jax
 from age_datasets import DataOptions, InputError
 from age_datasets.errors import Damaged, StorageError
 from age_datasets.results import Json, as_json
-from age_datasets.storage.files import LOCK_FILE, as_path, is_vacant, partial_name, write_whole
+from age_datasets.storage.files import LOCK_FILES, as_path, is_vacant, partial_name, write_whole
 from age_datasets.storage.formats import Arrays, Format
+from age_datasets.storage.locks import exclusive
 from ordcon_jax.inference.bundle import MODEL_FOLDER, RUN_FILE, SPLIT_FILE
 from ordcon_jax.settings import build, flat, flat_fields, only
 from ordcon_jax.training.config import Operations, PresetName
 from ordcon_jax.training.config_file import config_text
 from ordcon_jax.training.engine import hosts
-from ordcon_jax.training.engine.locks import exclusive
 
 Kind = Literal["train", "crossval", "synthesize", "fit"]
 Settings = TypeVar("Settings")
@@ -129,7 +129,7 @@ class Run:
     def _withdraw(self) -> None:
         """A run that failed before it saved anything must not block the corrected command."""
         preliminary = (self.split_file, self.metrics_file, self.config_file, self.record_file)
-        own = {LOCK_FILE, *(path.name for path in (*preliminary, self.tensorboard))}
+        own = {*LOCK_FILES, *(path.name for path in (*preliminary, self.tensorboard))}
         if all(is_vacant(path) for path in self.folder.iterdir() if path.name not in own):
             for log in self.tensorboard.iterdir() if self.tensorboard.exists() else ():
                 if log.name.startswith("events.out.tfevents."):

@@ -63,7 +63,7 @@ def test_a_fault_ends_the_stage_and_never_gives_the_model(sound, chosen):
 
     program = Program(counting, lambda: optax.sgd(1.0))
     batch = {"rows": np.zeros(jax.local_device_count())}
-    stage = Stage("only", 200, program, lambda _: batch, validate=validate, validations=4)
+    stage = Stage("only", 200, program, lambda _: batch, 1, validate=validate, validations=4)
     arguments = [stage], lambda: {"params": {"count": np.float32(0)}}, None, Operations()
     if chosen:
         assert run_stages(*arguments).chosen_step == chosen
@@ -104,5 +104,5 @@ def test_a_trunk_that_learns_gets_the_cure(preset):
 
 def test_a_chunk_never_holds_one_person_alone():
     members = list(np.arange(256).reshape(64, 4))
-    people = people_batch(members, 256, 4, (0,), 0)[local_slots(256, 4).place] // 4
+    people = people_batch(members, 256, 4, (0,), 0)[local_slots(256, 16).place] // 4
     assert {len(set(chunk)) for chunk in people.reshape(-1, 4)} == {4}

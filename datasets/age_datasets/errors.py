@@ -1,6 +1,7 @@
 """The errors for anything that the user can put right."""
 
 import contextlib
+import re
 from collections.abc import Iterator
 
 
@@ -17,6 +18,14 @@ class Damaged(InputError):
 
 class StorageError(OSError):
     """A bucket did not answer, or may not be written to. It says nothing about any file in it."""
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Python's own error, or one of the ways in which XLA says it."""
+    is_said = re.search("RESOURCE_EXHAUSTED|Out of memory", str(error)) is not None
+    return isinstance(error, MemoryError) or (
+        is_said and isinstance(error, RuntimeError | ValueError)
+    )
 
 
 @contextlib.contextmanager

@@ -3,7 +3,6 @@
 import importlib
 import io
 import os
-import re
 import shlex
 import sys
 from collections.abc import Sequence
@@ -33,8 +32,7 @@ COMMANDS = {
     "ifp": Command("ifp", "Score Individualized Face Pairing under a protocol."),
 }
 
-_INTERRUPTED, _MISUSED = 130, 2
-_OUT_OF_MEMORY = "RESOURCE_EXHAUSTED|Out of memory"  # how XLA says it
+_MISUSED = 2
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -43,43 +41,30 @@ def main(arguments: Sequence[str] | None = None) -> int:
         listing = "\n".join(f"  {command:<11} {one.summary}" for command, one in COMMANDS.items())
         print(f"usage: ordcon COMMAND [--help] ...\n\n{listing}")
         return 0
+    from ordcon_jax.cli.failures import Failure
+
     if name not in COMMANDS:
-        return _fail(f"there is no command {name}: choose from {', '.join(COMMANDS)}", _MISUSED)
+        choices = ", ".join(COMMANDS)
+        return Failure(f"there is no command {name}: choose from {choices}", _MISUSED).told()
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # names that the locale cannot show
 
-    from age_datasets import InputError
-    from age_datasets.errors import StorageError
-    from ordcon_jax.cli.output import with_flags
-    from ordcon_jax.cli.process import logging_to_stderr
+    from ordcon_jax.cli.process import keep_compiled_programs, logging_to_stderr
     from ordcon_jax.training.config_file import COMMAND
-    from ordcon_jax.training.engine.signals import Stopped
 
     command = COMMAND.set(shlex.join(["ordcon", name, *rest]))
     try:
         with logging_to_stderr():
+            keep_compiled_programs()
             # Each command imports only what it needs; JAX alone takes longer than --help may.
             return importlib.import_module(f"{__name__}.{COMMANDS[name].module}").run(rest) or 0
-    except (InputError, StorageError) as error:
-        return _fail(with_flags(str(error)), 1)
     except BrokenPipeError:  # the reader, such as head, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
-    except OSError as error:
-        return _fail(f"{error}: check the path, its permissions and the free space", 1)
-    except Stopped as stop:
-        return _fail(str(stop), _INTERRUPTED)
-    except KeyboardInterrupt:
-        return _fail("interrupted", _INTERRUPTED)
-    except (MemoryError, RuntimeError) as error:
-        if isinstance(error, RuntimeError) and not re.search(_OUT_OF_MEMORY, str(error)):
+    except (Exception, KeyboardInterrupt) as error:
+        if not (failure := Failure.of(error)):
             raise
-        return _fail("out of memory: lower the batch, the image size or the widths", 1)
+        return failure.told()
     finally:
         COMMAND.reset(command)
-
-
-def _fail(message: str, status: int) -> int:
-    print("ordcon:", " ".join(message.split()), file=sys.stderr)
-    return status

@@ -5,12 +5,20 @@ import ctypes
 import logging
 import os
 import platform
+import signal
 import sys
 from collections.abc import Iterator
 
+import filelock
+import platformdirs
+
 from age_datasets.progress import log
+from age_datasets.storage.files import LOCK_FILE
 from ordcon_jax.cli.output import with_flags
 from ordcon_jax.training.engine.launch import Cluster
+from ordcon_jax.training.engine.signals import Stopped, handling
+
+_MOST_COMPILED_BYTES = 2 * 10**9
 
 
 class _AsFlags(logging.Formatter):
@@ -38,15 +46,38 @@ def training(cluster: Cluster) -> Iterator[None]:
     """Join any other hosts. Their C++ libraries print on stdout, which is kept for the result."""
     stdout = os.dup(1)
     try:
-        if cluster != Cluster():
-            os.dup2(2, 1)
-            cluster.join()
-        keep_freed_memory()
-        yield
+        with contextlib.ExitStack() as held:
+            if cluster != Cluster():
+                from ordcon_jax.cli.pod import ending_together
+
+                os.dup2(2, 1)
+                cluster.join()
+                held.enter_context(ending_together())
+            held.enter_context(handling(_stop, signal.SIGTERM))
+            keep_freed_memory()
+            yield
     finally:
         sys.stdout.flush()
         os.dup2(stdout, 1)
         os.close(stdout)
+
+
+def _stop(_: int) -> None:
+    """Outside the training loop there is nothing to save."""
+    raise Stopped()
+
+
+def keep_compiled_programs() -> None:
+    """In the user's own cache, unless they have chosen a place. Call before JAX is imported."""
+    if "jax" in sys.modules or "JAX_COMPILATION_CACHE_DIR" in os.environ:
+        return
+    folder = platformdirs.user_cache_path("ordcon-jax") / "compiled"
+    with contextlib.suppress(OSError):  # a home that cannot be written to, or locked in
+        folder.mkdir(0o700, parents=True, exist_ok=True)  # what is found there is run
+        with filelock.FileLock(folder / LOCK_FILE, 1, fallback_to_soft=False):
+            os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
+            os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(_MOST_COMPILED_BYTES))
+            os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
 
 
 def keep_freed_memory() -> None:

@@ -2,17 +2,18 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, Literal, NamedTuple, TypeVar
 
 from age_datasets import DataOptions
-from age_datasets.results import Json
+from age_datasets.results import Json, Record
 from ordcon_jax.cli.output import show
 from ordcon_jax.cli.parsing import Output, stated_flags
+from ordcon_jax.cli.plan import plan_lines
 from ordcon_jax.cli.process import training
 from ordcon_jax.cli.results import result_lines
 from ordcon_jax.experiments.catalogue import EXPERIMENTS
 from ordcon_jax.settings import build, flat_fields, only
-from ordcon_jax.training.config import Config, Operations, PresetName, Splitting
+from ordcon_jax.training.config import Config, Operations, PresetName, Rehearsal, Splitting
 from ordcon_jax.training.config_file import read_config_file
 from ordcon_jax.training.engine.launch import Cluster
 from ordcon_jax.training.objectives import OBJECTIVES
@@ -48,6 +49,13 @@ class Arguments:
     cluster: Cluster
 
 
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Rehearsable(Arguments):
+    """Run."""
+
+    rehearsal: Rehearsal
+
+
 class Request(NamedTuple, Generic[T]):
     """`stated` is what the flags and the file gave, and `typed` the flags alone."""
 
@@ -70,13 +78,22 @@ def read_request(
 
 
 def run(arguments: Sequence[str]) -> None:
-    args, stated, _ = read_request(arguments, Arguments, "train")
+    args, stated, _ = read_request(arguments, Rehearsable, "train")
+    carry_out("train", args, stated)
+
+
+def carry_out(kind: Literal["train", "crossval"], args: Rehearsable, stated: Json) -> None:
+    args.rehearsal.check()
     with training(args.cluster):
+        from ordcon_jax.evaluation.crossval import cross_validate
         from ordcon_jax.evaluation.data import Data
+        from ordcon_jax.evaluation.dry_run import dry_run
         from ordcon_jax.evaluation.fold import train
 
         config = make_config(args.preset, **only(Config, stated))
-        result = train(
-            Data.open_for(args.out, args.data, only(DataOptions, stated)), config, args.out
-        )
-    show(result, args.output.json, result_lines)
+        data = Data.open_for(args.out, args.data, only(DataOptions, stated))
+        if args.rehearsal.dry_run:
+            result: Record = dry_run(data, config, args.out, kind, args.rehearsal)
+        else:
+            result = (train if kind == "train" else cross_validate)(data, config, args.out)
+    show(result, args.output.json, plan_lines if args.rehearsal.dry_run else result_lines)

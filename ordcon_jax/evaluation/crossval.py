@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from ordcon_jax.evaluation.scoring import SCORERS, Context
 from ordcon_jax.training.config import Config
 from ordcon_jax.training.engine import hosts
 from ordcon_jax.training.engine.run import Run
+from ordcon_jax.training.presets import Recipe
 
 _MOST_COPIES_OF_A_TRUNK = 100  # under loio, FG-NET's folds would hold 38 GB of the same SFace
 
@@ -31,9 +33,7 @@ def cross_validate(data: Data, config: Config, out: str | os.PathLike[str]) -> R
     is_repetitive = count > _MOST_COPIES_OF_A_TRUNK and config.pretraining.frozen_layers == "all"
     with whole.claimed("crossval", config, data.record()):
         with Progress("Folds", count, shown=hosts.is_leader()) as progress:
-            for fold in range(count):
-                run = Run(whole.folder / f"fold-{fold}")
-                own = recipe.split_by(dataclasses.replace(config.splitting, fold=fold))
+            for fold, (own, run) in enumerate(fold_runs(whole, recipe, count)):
                 keeps_model = fold == 0 or not is_repetitive
                 split = folds.split(fold, run)
                 results.append(train_split(data, split, own, run, keeps_model=keeps_model))
@@ -49,6 +49,12 @@ def cross_validate(data: Data, config: Config, out: str | os.PathLike[str]) -> R
         )
         hosts.on_leader(lambda: write_result(whole, result, pooled, data.faces))
     return result
+
+
+def fold_runs(whole: Run, recipe: Recipe, count: int) -> Iterator[tuple[Recipe, Run]]:
+    for fold in range(count):
+        splitting = dataclasses.replace(recipe.config.splitting, fold=fold)
+        yield recipe.split_by(splitting), Run(whole.folder / f"fold-{fold}")
 
 
 def _spread(results: list[Result], measures: tuple[str, ...]) -> Spread:

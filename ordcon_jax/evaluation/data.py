@@ -42,7 +42,8 @@ class Data:
         # Absolute, so that the run can be evaluated from any folder.
         if options.keep_people:
             options = dataclasses.replace(options, keep_people=str(as_path(options.keep_people)))
-        return cls(open_prepared(location, source, reading), absolute_source(source), options)
+        faces = hosts.on_each(lambda: open_prepared(location, source, reading))
+        return cls(faces, absolute_source(source), options)
 
     @classmethod
     def open_for(cls, out: str | os.PathLike[str], source: str | None, stated: Json) -> "Data":
@@ -104,7 +105,7 @@ class Data:
     def framed(self, framing: Framing) -> "Data":
         """Host 0 cuts any crops that the store lacks, since only it sees the source."""
         hosts.on_leader(lambda: len(self.faces.framed(framing)))
-        return dataclasses.replace(self, faces=self.faces.framed(framing))
+        return dataclasses.replace(self, faces=hosts.on_each(lambda: self.faces.framed(framing)))
 
     def changes(self, stored: StoredData) -> list[str]:
         now = self._fingerprints(stored.edition)

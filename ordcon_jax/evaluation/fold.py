@@ -10,7 +10,7 @@ from age_datasets.errors import Damaged
 from age_datasets.progress import log
 from age_datasets.protocols import Split
 from age_datasets.protocols.lineage import Lineage
-from ordcon_jax.evaluation.aged_views import view_source
+from ordcon_jax.evaluation.aged_views import ViewSource, view_source
 from ordcon_jax.evaluation.ancestry import Parent, refuse_seen
 from ordcon_jax.evaluation.data import Data
 from ordcon_jax.evaluation.extra import ExtraData
@@ -20,8 +20,8 @@ from ordcon_jax.inference.bundle import DESCRIPTION_FILE, read_bundle, write_bun
 from ordcon_jax.training.config import Config
 from ordcon_jax.training.engine import hosts
 from ordcon_jax.training.engine.checkpoints import open_checkpoints
-from ordcon_jax.training.engine.run import Kind, Run
-from ordcon_jax.training.examples import Examples
+from ordcon_jax.training.engine.run import Kind, Run, StoredData
+from ordcon_jax.training.examples import AgedViews, Examples
 from ordcon_jax.training.fingerprints import code_fingerprints
 from ordcon_jax.training.presets import Recipe, resolve
 from ordcon_jax.training.tasks import TASKS
@@ -40,57 +40,90 @@ def train(data: Data, config: Config, out: str | os.PathLike[str]) -> Result:
     return train_split(folds.data, folds.split(recipe.config.splitting.fold, run), recipe, run)
 
 
-def plan(data: Data, config: Config, run: Run, kind: Kind) -> tuple[Recipe, Folds]:
-    stored = run.settings_if_any(Config, kind)
-    recipe = resolve(config, beside_parent(data.situation, config), stored)
+def plan(
+    data: Data, config: Config, run: Run, kind: Kind, images: int | None = None
+) -> tuple[Recipe, Folds]:
+    """With a number of `images`, the recipe is for so many, and drawn faces stand for photos."""
+    stored, situation = run.settings_if_any(Config, kind), data.situation
+    if images:
+        inputs = "images" if situation.inputs == "drawn" else situation.inputs
+        situation = situation._replace(inputs=inputs, rows=images)
+    recipe = resolve(config, beside_parent(situation, config), stored)
     folds = Folds(data, recipe.config.splitting, run)
     return recipe.split_by(folds.splitting), folds
 
 
-def train_split(
-    data: Data, split: Split, recipe: Recipe, run: Run, *, keeps_model: bool = True
-) -> Result:
-    config = recipe.config
-    data.faces.require_labels()
-    recipe.label.check(data.faces.labels)
-    if TASKS[config.task].has_identity:
-        data.faces.require_people()
-    data = data.framed(config.framing)
-    faces, extra = data.faces, ExtraData.open(data, split, config.extra.extra_data, recipe.label)
-    parent, views = Parent.read(config.network.init_from, faces), view_source(data, split, recipe)
-    # A run that the first release began goes on, and its result tells what it has seen.
-    if is_new := data.edition > 1:
-        refuse_seen(
-            parent.lineage, faces, split, f"the model in {config.network.init_from}", "init_from"
+@dataclasses.dataclass(frozen=True, eq=False)
+class Fold:
+    """All that one run learns from, checked. `data` is in the recipe's framing."""
+
+    data: Data
+    split: Split
+    recipe: Recipe
+    extra: ExtraData
+    parent: Parent
+    views: ViewSource
+
+    @classmethod
+    def open(cls, data: Data, split: Split, recipe: Recipe) -> "Fold":
+        config = recipe.config
+        data.faces.require_labels()
+        recipe.label.check(data.faces.labels)
+        if TASKS[config.task].has_identity:
+            data.faces.require_people()
+        data, model, generator = (
+            data.framed(config.framing),
+            config.network.init_from,
+            config.aged.views_from,
         )
-        refuse_seen(
-            views.lineage, faces, split, f"the generator in {config.aged.views_from}", "views_from"
+        extra = ExtraData.open(data, split, config.extra.extra_data, recipe.label)
+        parent, views = Parent.read(model, data.faces), view_source(data, split, recipe)
+        # A run that the first release began goes on, and its result tells what it has seen.
+        if data.edition > 1:
+            refuse_seen(parent.lineage, data.faces, split, f"the model in {model}", "init_from")
+            refuse_seen(
+                views.lineage, data.faces, split, f"the generator in {generator}", "views_from"
+            )
+        return cls(data, split, recipe, extra, parent, views)
+
+    @property
+    def record(self) -> StoredData:
+        return self.data.record(
+            split=split_fingerprint(self.split),
+            views=self.views.fingerprint,
+            init_from=self.parent.fingerprint,
+            **code_fingerprints(self.recipe),
+            **self.extra.fingerprints,
         )
-    record = data.record(
-        split=split_fingerprint(split),
-        views=views.fingerprint,
-        init_from=parent.fingerprint,
-        **code_fingerprints(recipe),
-        **extra.fingerprints,
-    )
-    with run.claimed("train", config, record):
-        if hosts.on_leader(lambda: _is_finished(run, keeps_model)):
-            return _finished_result(run, faces)
-        write_split(run, split, faces, np.union1d(split.train, split.validation))
+
+    def examples(self, views: AgedViews | None) -> Examples:
+        faces, inputs_in = self.data.faces, self.recipe.trunk.inputs_in
         examples = Examples(
-            recipe.trunk.inputs_in(faces),
+            inputs_in(faces),
             faces.labels,
             faces.people,
-            split.train,
-            split.validation,
-            views.make(run),
+            self.split.train,
+            self.split.validation,
+            views,
             faces.columns,
             faces.framing if faces.embeddings is None else None,
             faces.dataset,
             (faces.folder,),
         )
-        examples = extra.added_to(examples, recipe.trunk.inputs_in)
-        model, course = train_model(recipe, examples, run, parent.model, is_new=is_new)
+        return self.extra.added_to(examples, inputs_in)
+
+
+def train_split(
+    data: Data, split: Split, recipe: Recipe, run: Run, *, keeps_model: bool = True
+) -> Result:
+    config, fold = recipe.config, Fold.open(data, split, recipe)
+    faces, extra, parent, views = fold.data.faces, fold.extra, fold.parent, fold.views
+    with run.claimed("train", config, fold.record):
+        if hosts.on_leader(lambda: _is_finished(run, keeps_model)):
+            return _finished_result(run, faces)
+        write_split(run, split, faces, np.union1d(split.train, split.validation))
+        examples = fold.examples(views.make(run))
+        model, course = train_model(recipe, examples, run, parent.model, is_new=data.edition > 1)
         own = Lineage.of(faces, split.train, split.validation)
         model = dataclasses.replace(
             model, lineage=own | extra.lineage | parent.lineage | views.lineage

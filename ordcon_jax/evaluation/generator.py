@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import os
 from collections.abc import Callable, Iterator
+from itertools import chain
 from typing import Any, Literal
 
 import numpy as np
@@ -13,7 +14,6 @@ from sklearn.linear_model import RidgeCV
 from age_datasets import Faces, InputError
 from age_datasets.metrics.recognition import Search, rank_accuracy
 from age_datasets.photos.descriptors import describe, stored_descriptors
-from age_datasets.progress import track
 from age_datasets.protocols import Split
 from age_datasets.protocols.lineage import Lineage
 from age_datasets.protocols.split import NO_ROWS
@@ -29,6 +29,7 @@ from ordcon_jax.synthesis.adversarial import AdversarialTask
 from ordcon_jax.synthesis.ageing import Ager
 from ordcon_jax.synthesis.config import GeneratorConfig, framing_of
 from ordcon_jax.synthesis.guided import GuidedTask
+from ordcon_jax.synthesis.task import GeneratorTask
 from ordcon_jax.training.engine import hosts
 from ordcon_jax.training.engine.loop import run_stages
 from ordcon_jax.training.engine.run import Run
@@ -88,9 +89,10 @@ def train_generator(data: Data, split: Split, config: GeneratorConfig, run: Run)
         return ager
 
 
-@contextlib.contextmanager
-def _trained(data: Data, split: Split, config: GeneratorConfig, run: Run) -> Iterator[Ager]:
-    """The run stays claimed while the generator is in use."""
+def generator_task(
+    data: Data, split: Split, config: GeneratorConfig
+) -> tuple[GeneratorTask, Data, ExtraData]:
+    """With the data that it learns from, in its guide's framing."""
     if not data.options.is_of_ages:
         raise InputError("the generator learns to change age: drop `label`")
     data.faces.require_labels()
@@ -99,17 +101,32 @@ def _trained(data: Data, split: Split, config: GeneratorConfig, run: Run) -> Ite
         raise InputError("a generator needs images, and this source holds embeddings")
     data = data.framed(framing_of(config.ageing.guide))
     extra = ExtraData.open(data, split, config.ageing.extra_data, AGE)
+    faces = data.faces
+    arrays = Examples(faces.images, faces.labels, faces.people, split.train, split.validation)
+    arrays = extra.added_to(arrays, lambda others: others.images)
+    kind = GuidedTask if config.ageing.guide == "sface" else AdversarialTask
+    return kind(config.ageing, config.splitting.seed, arrays), data, extra
+
+
+@contextlib.contextmanager
+def _trained(data: Data, split: Split, config: GeneratorConfig, run: Run) -> Iterator[Ager]:
+    """The run stays claimed while the generator is in use."""
+    task, data, extra = generator_task(data, split, config)
     record = data.record(split=split_fingerprint(split), **extra.fingerprints)
     with run.claimed("synthesize", config, record):
-        yield _train(data.faces, extra, split, config, run)
+        yield _train(task, data.faces, extra, split, config, run)
 
 
-def _train(faces: Faces, extra: ExtraData, split: Split, config: GeneratorConfig, run: Run) -> Ager:
+def _train(
+    task: GeneratorTask,
+    faces: Faces,
+    extra: ExtraData,
+    split: Split,
+    config: GeneratorConfig,
+    run: Run,
+) -> Ager:
     write_split(run, split, faces, split.train)
-    arrays = Examples(faces.images, faces.labels, faces.people, split.train, split.validation)
-    arrays, how = extra.added_to(arrays, lambda others: others.images), config.ageing
-    kind = GuidedTask if how.guide == "sface" else AdversarialTask
-    task = kind(how, config.splitting.seed, arrays)
+    how = config.ageing
     params = run_stages(task.stages(), task.initialise, run, config.operations).variables["params"]
     ages, lineage = tuple(task.group_ages.tolist()), Lineage.of(faces, split.train, NO_ROWS)
     lineage |= extra.lineage
@@ -137,11 +154,7 @@ def measure(ager: Ager, faces: Faces, split: Split, judge: Judge) -> GeneratorRe
     targets = groups[
         (own[:, None] + rng.integers(1, len(groups), (len(rows), _TARGETS_JUDGED))) % len(groups)
     ]
-    crops = [
-        ager(faces.images[row], ages[at], targets[at])
-        for at, row in enumerate(track(rows, "Ageing", len(rows)))
-    ]
-    aged = embed(np.concatenate(crops))
+    aged = embed(np.concatenate([*chain(*ager.in_parts(faces, rows, ages, targets))]))
 
     ridge = RidgeCV(np.geomspace(1e-3, 1e4, 15)).fit(known, faces.ages[fitting])
     asked = (targets - groups[own, None]).ravel()

@@ -21,10 +21,9 @@ from age_datasets.results import Record, inline
 from ordcon_jax.evaluation.identity_measures import age_probe_errors, view_alignment
 from ordcon_jax.evaluation.scorer import Scorer, Scores, mean_or_none
 from ordcon_jax.evaluation.whitening import within_person_whitening
-from ordcon_jax.inference.encoding import encode
 from ordcon_jax.inference.identity import IdentityModel
 from ordcon_jax.labels import Label
-from ordcon_jax.training.engine import hosts
+from ordcon_jax.training.engine.sharing import encode
 from ordcon_jax.training.frozen import trunk_features
 from ordcon_jax.training.tasks.learner import part
 
@@ -105,7 +104,7 @@ def compared_features(
         encoded = encode(model.encoder, model.variables, frozen, rows, "from_pooled")
     else:
         frozen = None if model.architecture.takes_pixels else inputs
-        encoded = hosts.map_rows(lambda own: model.encode(inputs, own), rows)
+        encoded = encode(model.encoder, model.variables, inputs, rows)
     features = {"model": model.embedding(encoded)}
     if frozen is not None:
         features["untouched"] = frozen[rows]

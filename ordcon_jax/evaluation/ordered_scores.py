@@ -13,8 +13,7 @@ from ordcon_jax import losses
 from ordcon_jax.evaluation.scorer import Scorer, Scores, mean_or_none
 from ordcon_jax.inference.ordered import OrderedModel
 from ordcon_jax.labels import Label
-from ordcon_jax.training.engine import hosts
-from ordcon_jax.training.predictions import estimate_columns
+from ordcon_jax.training.predictions import estimate_columns, estimate_rows
 
 # The estimates' key in `scores.npz`, whatever the label.
 ESTIMATE = "age"
@@ -32,10 +31,9 @@ def score_estimates(model: OrderedModel, faces: Faces, rows: np.ndarray, _: Spli
     faces.require_labels()
     inputs, truth = model.read_set(faces), faces.labels[rows]
     model.label.check(truth)
-    features = hosts.map_rows(lambda own: model.encode(inputs, own), rows)
-    value, low, high = model.estimate(features)
-    some = slice(None, None, -(-len(rows) // _MOST_DIV_ROWS))  # it takes every pair
-    ranks = np.unique(truth[some], return_inverse=True)[1]
+    stride = -(-len(rows) // _MOST_DIV_ROWS)  # it takes every pair
+    (value, low, high), features = estimate_rows(model, inputs, rows, stride)
+    ranks = np.unique(truth[::stride], return_inverse=True)[1]
     return {
         ESTIMATE: value,
         "low": low,
@@ -43,9 +41,7 @@ def score_estimates(model: OrderedModel, faces: Faces, rows: np.ndarray, _: Spli
         "rows": rows,
         "truth": truth,
         "baseline": np.full(len(rows), model.baseline),
-        "div": np.array(
-            [losses.divergence(features["ordered"][some], ranks)] * bool(ranks.any()), float
-        ),
+        "div": np.array([losses.divergence(features, ranks)] * bool(ranks.any()), float),
     }
 
 

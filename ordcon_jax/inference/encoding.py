@@ -1,12 +1,13 @@
 """Running an encoder over many inputs."""
 
-import functools
+import dataclasses
+from collections.abc import Iterator
 from typing import Any
 
 import jax
 import numpy as np
 
-from age_datasets.progress import track
+from ordcon_jax.inference.batching import assembled, compiled, in_batches, in_order
 from ordcon_jax.inference.intake import Inputs
 from ordcon_jax.models.encoder import Encoder
 from ordcon_jax.trunks.base import Variables
@@ -16,27 +17,39 @@ _ACCELERATOR_IMAGES = 128
 _VECTORS = 1024
 
 
-@functools.partial(jax.jit, static_argnums=(0, 3))
-def infer(encoder: Encoder, variables: Variables, inputs: jax.Array, method: str = "infer") -> Any:
-    with jax.default_matmul_precision("highest"):
-        return encoder.apply(variables, inputs, method=method)
+@dataclasses.dataclass(frozen=True)
+class _Method:
+    encoder: Encoder
+    name: str
+
+    def __call__(self, variables: Variables, inputs: jax.Array) -> Any:
+        with jax.default_matmul_precision("highest"):
+            return self.encoder.apply(variables, inputs, method=self.name)
+
+
+def infer(encoder: Encoder, variables: Variables, inputs: jax.Array) -> Any:
+    return compiled(_Method(encoder, "infer"), None, variables, inputs)
+
+
+def rows_at_a_time(encoder: Encoder) -> int:
+    """On each device. One size means one compiled program."""
+    if len(encoder.architecture.input_shape) == 1:
+        return _VECTORS
+    return _CPU_IMAGES if jax.default_backend() == "cpu" else _ACCELERATOR_IMAGES
+
+
+def encoded_parts(
+    encoder: Encoder, variables: Variables, inputs: Inputs, rows: np.ndarray, method: str = "infer"
+) -> Iterator[Any]:
+    """What that method of the encoder gives for `inputs[rows]`."""
+    size = rows_at_a_time(encoder)
+    return in_batches(
+        _Method(encoder, method), variables, inputs.__getitem__, rows, size, "Encoding"
+    )
 
 
 def encode(
-    encoder: Encoder,
-    variables: Variables,
-    inputs: Inputs,
-    rows: np.ndarray | None = None,
-    method: str = "infer",
+    encoder: Encoder, variables: Variables, inputs: Inputs, rows: np.ndarray | None = None
 ) -> Any:
-    """What that method of the encoder gives for `inputs[rows]`, in batches of one compiled size."""
     rows = np.arange(len(inputs)) if rows is None else rows
-    size = _CPU_IMAGES if jax.default_backend() == "cpu" else _ACCELERATOR_IMAGES
-    size = size if len(encoder.architecture.input_shape) > 1 else _VECTORS
-    variables = jax.device_put(variables, jax.local_devices()[0])
-    batches = np.resize(rows, (-(-len(rows) // size), size))
-    parts = [
-        jax.device_get(infer(encoder, variables, inputs[batch], method))
-        for batch in track(batches, "Encoding", len(batches))
-    ]
-    return jax.tree.map(lambda *leaves: np.concatenate(leaves)[: len(rows)], *parts)
+    return assembled(in_order(encoded_parts(encoder, variables, inputs, rows)), len(rows))

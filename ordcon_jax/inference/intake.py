@@ -1,6 +1,7 @@
 """From the user's rows, in any container, to what the device takes."""
 
 import dataclasses
+import threading
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -21,13 +22,15 @@ class _ByIndex:
     def __init__(self, source: Any) -> None:
         self._source, first = source, np.asarray(source[0])
         self.shape, self.dtype = (len(source), *first.shape), first.dtype
+        self._reading = threading.Lock()  # batches are read ahead, and it may be an open file
 
     def __len__(self) -> int:
         return self.shape[0]
 
     def __getitem__(self, rows: np.ndarray | slice) -> np.ndarray:
         rows = np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else rows
-        read = [np.asarray(self._source[row]) for row in rows.ravel().tolist()]
+        with self._reading:
+            read = [np.array(self._source[row]) for row in rows.ravel().tolist()]
         for row, one in zip(rows.flat, read, strict=True):
             if one.shape != self.shape[1:]:
                 raise InputError(

@@ -6,8 +6,11 @@ from age_datasets.results import Json
 from ordcon_jax.report.charts import drawing
 from ordcon_jax.report.panels import Panel, Section
 from ordcon_jax.report.subjects import Subject
+from ordcon_jax.training.engine.pace import MEASURES
+from ordcon_jax.training.engine.steps import RATE
 
 _Log = list[Json]
+_NO_CURVES = ("step", "stage", RATE, *MEASURES)
 
 
 def training_sections(subjects: list[Subject]) -> Iterator[Section]:
@@ -29,7 +32,7 @@ def _curves(name: str, logs: list[_Log], validation: bool) -> Iterator[Panel]:
     for fold, log in enumerate(logs):
         for line in log:
             for key, value in line.items():
-                if key not in ("step", "stage") and key.startswith("validation_") == validation:
+                if key not in _NO_CURVES and key.startswith("validation_") == validation:
                     label = (
                         key.removeprefix("validation_") if validation else f"{line['stage']} {key}"
                     )

@@ -129,7 +129,7 @@ class AdversarialTask(GeneratorTask):
             rng.choice(self.of_group[g]) for g in rng.integers(len(self.of_group), size=size)
         ]
         mirrored = rng.random((size, 3)) < 0.5
-        place, real = (column[:, 0] for column in local_slots(size, None))
+        place, real = (column[:, 0] for column in local_slots(size))
         chosen = np.stack([sources, mates, targets], -1)[place]
         faces = np.asarray(self.data.inputs[self.rows[chosen]])
         people = self.identities[chosen]

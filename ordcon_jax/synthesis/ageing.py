@@ -5,6 +5,7 @@ import functools
 import hashlib
 import io
 import json
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -14,10 +15,11 @@ from etils import epath
 from flax import traverse_util
 from PIL import Image, ImageDraw
 
-from age_datasets import Framing, InputError
+from age_datasets import Faces, Framing, InputError
 from age_datasets.errors import parsing, require
 from age_datasets.protocols.lineage import Lineage
 from age_datasets.storage.formats import Format
+from ordcon_jax.inference.batching import in_batches
 from ordcon_jax.synthesis.config import framing_of
 from ordcon_jax.synthesis.networks import Generator, Reshaper
 from ordcon_jax.training.config import Guide
@@ -60,10 +62,23 @@ class Ager:
         Args:
             framing: The crop's, if that may not be the generator's own.
         """
+        source, targets = self._shares(np.array(age)), self._shares(targets)
+        return np.asarray(_age(self._plan, framing, self.params, crop, source, targets))
+
+    def in_parts(
+        self, faces: Faces, rows: np.ndarray, ages: np.ndarray, targets: np.ndarray
+    ) -> Iterator[np.ndarray]:
+        """The same for many faces, on all devices: `[faces, targets, side, side, 3]` at a time."""
+
+        def read(at: np.ndarray) -> tuple[np.ndarray, ...]:
+            return faces.images[rows[at]], self._shares(ages[at]), self._shares(targets[at])
+
+        one = _OneFace(self._plan, faces.framing)
+        return in_batches(one, self.params, read, np.arange(len(rows)), 1, "Ageing")
+
+    def _shares(self, ages: np.ndarray) -> np.ndarray:
         groups = np.array(self.group_ages, np.float32)
-        nearest = np.abs(np.append(targets, age)[:, None] - groups[None, :]).argmin(-1)
-        shares = groups[nearest] / groups[-1]
-        return np.asarray(_age(self._plan, framing, self.params, crop, shares[-1], shares[:-1]))
+        return groups[np.abs(ages[..., None] - groups).argmin(-1)] / groups[-1]
 
     @property
     def _plan(self) -> "_Plan":
@@ -129,6 +144,15 @@ class _Plan(NamedTuple):
         small = resize(faces, self.side, self.side)
         change: Any = Generator(self.width).apply(variables, small, source, target)
         return resize(change, *faces.shape[1:3])
+
+
+@dataclasses.dataclass(frozen=True)
+class _OneFace:
+    plan: _Plan
+    framing: Framing
+
+    def __call__(self, params: Any, batch: tuple[jax.Array, ...]) -> jax.Array:
+        return _age(self.plan, self.framing, params, *(column[0] for column in batch))[None]
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))

@@ -90,7 +90,7 @@ class GuidedTask(GeneratorTask):
         sources = rng.integers(len(self.data.train), size=size)
         groups = np.stack([self.groups[sources], rng.integers(len(self.group_ages), size=size)], -1)
         mirrored, jitter = rng.random(size) < 0.5, _JITTER * rng.uniform(-1, 1, 3) * [1, 0.5, 0.5]
-        place, real = (column[:, 0] for column in local_slots(size, None))
+        place, real = (column[:, 0] for column in local_slots(size))
         faces = np.asarray(self.data.inputs[self.rows[sources[place]]])
         return {
             "faces": np.where(mirrored[place][..., None, None, None], faces[..., ::-1, :], faces),

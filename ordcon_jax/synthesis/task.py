@@ -14,7 +14,7 @@ from ordcon_jax.synthesis.config import Ageing
 from ordcon_jax.training.engine.loop import Stage
 from ordcon_jax.training.engine.steps import AXIS, Batch, Metrics, Program, Variables
 from ordcon_jax.training.examples import Examples
-from ordcon_jax.training.optimizers import warmup_cosine
+from ordcon_jax.training.optimizers import WarmupCosine
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,9 +27,12 @@ class GeneratorLoss(abc.ABC):
         self, variables: Variables, batch: Batch, step: jax.Array
     ) -> tuple[Metrics, Variables]: ...
 
+    @property
+    def schedule(self) -> WarmupCosine:
+        return WarmupCosine(self.settings.learning_rate, self.settings.steps, 0.05)
+
     def optimizer(self) -> optax.GradientTransformation:
-        schedule = warmup_cosine(self.settings.learning_rate, self.settings.steps, 0.05)
-        return optax.adam(schedule, b1=0.5, b2=0.99)
+        return optax.adam(self.schedule, b1=0.5, b2=0.99)
 
     def shares(self, groups: jax.Array) -> jax.Array:
         """Their ages, as shares of the oldest group's."""
@@ -64,7 +67,8 @@ class GeneratorTask(abc.ABC):
 
     def stages(self) -> list[Stage]:
         loss = self.loss(self.config, tuple(self.group_ages.tolist()))
-        return [Stage("generator", self.config.steps, Program(loss, loss.optimizer), self.batch)]
+        program = Program(loss, loss.optimizer, schedule=loss.schedule)
+        return [Stage("generator", self.config.steps, program, self.batch, self.config.batch_size)]
 
     @abc.abstractmethod
     def initialise(self) -> Variables:

@@ -3,14 +3,14 @@
 import contextlib
 import hashlib
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
-import filelock
 import numpy as np
 
 from age_datasets import Faces, InputError
 from age_datasets.errors import Damaged, parsing, require
-from age_datasets.progress import log, track
+from age_datasets.progress import log
 from age_datasets.protocols.file_index import FileIndex
 from age_datasets.sources.labels import ages_in_name
 from age_datasets.sources.layouts.folders import folders_of
@@ -18,6 +18,8 @@ from age_datasets.storage.files import whole_or_nothing
 from ordcon_jax.losses import index_labels
 from ordcon_jax.losses.labels import spans_of
 from ordcon_jax.synthesis.ageing import Ager
+from ordcon_jax.training.engine import hosts
+from ordcon_jax.training.engine.sharing import shared_out, writes_for_its_folder
 from ordcon_jax.training.examples import AgedViews, rows_by_label
 from ordcon_jax.training.presets import Recipe
 
@@ -72,22 +74,36 @@ def generated_views(ager: Ager, faces: Faces, train: np.ndarray, recipe: Recipe)
     groups, group_ages = index_labels(faces.labels[train], width=recipe.config.loss.age_group_years)
     others = groups[:, None] != np.arange(len(group_ages))[None, :]
     rows = np.where(others, others.cumsum().reshape(others.shape) - 1, -1)
-    key = hashlib.sha256(train.tobytes() + group_ages.tobytes() + ager.fingerprint.encode())
+    decisive = train.tobytes(), groups.tobytes(), group_ages.tobytes(), ager.fingerprint.encode()
     assert faces.folder is not None
-    path = faces.folder / f"views_{key.hexdigest()[:16]}.npy"
-    with filelock.FileLock(path.with_suffix(".lock")):
-        shape = (int(others.sum()), *faces.images.shape[1:])
-        if (crops := _mapped(path, shape)) is None:
-            with whole_or_nothing(path) as partial:
-                written = np.lib.format.open_memmap(partial, "w+", np.uint8, shape)
-                for place, row in enumerate(track(train, "Ageing", len(train))):
-                    age, targets = group_ages[groups[place]], group_ages[others[place]]
-                    aged = ager(faces.images[row], age, targets, faces.framing)
-                    written[rows[place, others[place]]] = aged
-                written.flush()
-            crops = np.load(path, mmap_mode="r")
-        (derived := path.with_suffix("")).mkdir(exist_ok=True)
-        return AgedViews(recipe.trunk.extract(crops, faces.framing, path), rows, derived)
+    path = faces.folder / f"views_{hashlib.sha256(b''.join(decisive)).hexdigest()[:16]}.npy"
+    shape = (int(others.sum()), *faces.images.shape[1:])
+    if not hosts.from_all(_mapped(path, shape) is not None).all():
+        ages = group_ages[groups]
+        targets = np.broadcast_to(group_ages, others.shape)[others].reshape(len(train), -1)
+        parts = shared_out(
+            lambda at: ager.in_parts(faces, train[at], ages[at], targets[at]), np.arange(len(train))
+        )
+        _write(path, shape, parts, writes_for_its_folder(faces.folder))
+    (derived := path.with_suffix("")).mkdir(exist_ok=True)
+    crops = np.load(path, mmap_mode="r")
+    return AgedViews(recipe.trunk.extract(crops, faces.framing, path), rows, derived)
+
+
+def _write(
+    path: Path, shape: tuple[int, ...], parts: Iterable[tuple[np.ndarray, np.ndarray]], writes: bool
+) -> None:
+    """By plain writes, since a map's pages would fill the memory. All hosts take every part."""
+    with contextlib.ExitStack() as held:
+        if writes:
+            partial = held.enter_context(whole_or_nothing(path))
+            start = np.lib.format.open_memmap(partial, "w+", np.uint8, shape).offset
+            file = held.enter_context(partial.open("r+b"))
+        for places, aged in parts:
+            for place, views in zip(places, aged, strict=True) if writes else ():
+                file.seek(start + place * views.nbytes)
+                file.write(views.tobytes())
+        hosts.on_each(held.close)
 
 
 def _mapped(path: Path, shape: tuple[int, ...]) -> np.ndarray | None:

@@ -104,8 +104,9 @@ class Network:
     """The width of the ordered and identity features."""
     adapter_width: Annotated[int, Ge(0), Le(2**14)] = 0
     """The hidden width of mlp, or of the adapter on embeddings, which 0 keeps linear."""
-    chunk_size: Count | None = None
-    """Rows that a device embeds at a time (gradient caching). None takes all at once."""
+    chunk_size: Count | Literal["auto"] | None = None
+    """Rows that a device embeds at a time (gradient caching). auto, the default, takes as many as
+    fit, and None all at once."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """The arithmetic of a ResNet or DINOv2 in training; auto is bfloat16 on GPUs and TPUs."""
     patch_dropout: Share = 0.0
@@ -175,6 +176,8 @@ class Pretraining:
     """The optimiser."""
     learning_rate: Rate | None = None
     """The peak rate. None takes 0.002 for AdamW, and 0.3 x batch / 256 for LARS."""
+    least_lars_rate: Weight = 0.0
+    """A floor under that scaled rate, at which a small batch or a short run would stall."""
     weight_decay: Weight | None = None
     """None takes 0.05 for AdamW, and 1e-6 for LARS."""
     warmup_fraction: Share = 0.1
@@ -283,9 +286,29 @@ class Operations:
     checkpoint_seconds: Annotated[FiniteFloat, Ge(0)] = 120.0
     """Time between checkpoints."""
     log_every: Count = 10
-    """Steps between reads of the loss, which wait for the devices."""
+    """Steps between lines of the log."""
     tensorboard: bool = False
     """Also write TensorBoard logs."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Rehearsal:
+    """A dry run. These are no settings of the run itself."""
+
+    dry_run: bool = False
+    """Make the run's checks, and print its settings, memory and time. Nothing is trained."""
+    plan_devices: Annotated[int, Gt(0), Le(2**16)] | None = None
+    """Plan for this many devices, of the kind that is here."""
+    plan_memory: Annotated[float, Ge(1e-6), Le(10**6)] | None = None
+    """Plan for devices with this many GB each."""
+    plan_images: Annotated[int, Ge(100), Le(10**7)] | None = None
+    """Plan for a source of this size, which is otherwise like the one given."""
+
+    def check(self) -> None:
+        if self != Rehearsal(self.dry_run) and not self.dry_run:
+            raise InputError(
+                "`plan_devices`, `plan_memory` and `plan_images` need `dry_run`: add it"
+            )
 
 
 @dataclasses.dataclass(frozen=True)

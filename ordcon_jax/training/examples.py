@@ -35,6 +35,19 @@ class EndToEnd:
         return read
 
 
+class Repeated:
+    """An array's rows over and over, in place of rows that a dry run does not have."""
+
+    def __init__(self, array: Any, count: int) -> None:
+        self._array, self.shape, self.dtype = array, (count, *array.shape[1:]), array.dtype
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
+        return self._array[rows % len(self._array)]
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class AgedViews:
     """Training faces at other ages, from any source.

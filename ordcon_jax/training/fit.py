@@ -36,7 +36,7 @@ from ordcon_jax.training.fingerprints import (
     weights_fingerprint,
 )
 from ordcon_jax.training.objectives.base import Objective
-from ordcon_jax.training.predictions import estimate_columns, write_predictions
+from ordcon_jax.training.predictions import estimate_columns, estimate_rows, write_predictions
 from ordcon_jax.training.presets import Recipe, Situation, resolve
 from ordcon_jax.training.tasks.origins import beside_parent
 from ordcon_jax.training.trainer import train_model
@@ -130,7 +130,7 @@ def _train(recipe: Recipe, examples: Examples, run: Run | None) -> OrderedModel:
 
         trained, course = train_model(recipe, examples, run, parent)
         model, rows = cast(OrderedModel, trained), examples.validation
-        answer = model.estimate(model.encode(Inputs(examples.inputs, model.intake), rows))
+        answer = estimate_rows(model, Inputs(examples.inputs, model.intake), rows)[0]
         truth = examples.labels[rows]
         errors = Errors.of(truth, answer, model.baseline, recipe.label.tolerance)
         measured = {"label": recipe.label.name, "evaluated_on": "validation", **errors}

@@ -1,20 +1,21 @@
 """A wholly frozen trunk: its features are computed once, and a task learns an adapter on them."""
 
 import dataclasses
+from collections.abc import Callable
 from itertools import zip_longest
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import jax
 import numpy as np
 
 from age_datasets.results import as_json
-from age_datasets.storage.records import cached_array, checksum
-from ordcon_jax.inference.encoding import encode
+from age_datasets.storage.records import checksum, keep_array, kept_array
 from ordcon_jax.inference.intake import Inputs, Intake
 from ordcon_jax.inference.model import Model
 from ordcon_jax.models.encoder import Encoder
 from ordcon_jax.training.engine import hosts
+from ordcon_jax.training.engine.sharing import encode, writes_for_its_folder
 from ordcon_jax.training.examples import EndToEnd, Examples
 from ordcon_jax.training.fingerprints import code_fingerprint, weights_fingerprint
 from ordcon_jax.training.presets import Recipe
@@ -42,16 +43,27 @@ class FrozenTrunk:
         self.encoder = Encoder(recipe.trunk, plan)
         self.variables = part(parent.variables, "trunk") if parent else self._pretrained(rows)
 
-    def for_adapter(self) -> tuple[Recipe, Examples, None]:
-        """What the task gets in place of the recipe, the examples and the parent."""
-        examples, views = self.examples, self.examples.views
+    @classmethod
+    def if_asked(cls, recipe: Recipe, examples: Examples, parent: Model | None) -> Self | None:
+        is_frozen = recipe.config.pretraining.frozen_layers == "all" and not recipe.trunk.is_adapter
+        return cls(recipe, examples, parent) if is_frozen else None
+
+    def for_adapter(
+        self, features: Callable[[Any, Path | None], np.ndarray] | None = None
+    ) -> tuple[Recipe, Examples, None]:
+        """What the task gets in place of the recipe, the examples and the parent.
+
+        Args:
+            features: Stands in for this trunk's own.
+        """
+        examples, views, features = self.examples, self.examples.views, features or self.features
         if views:
-            views = dataclasses.replace(views, inputs=self._features(views.inputs, views.kept_in))
+            views = dataclasses.replace(views, inputs=features(views.inputs, views.kept_in))
         whole = examples.inputs
         sources = zip_longest(
             whole.arrays if isinstance(whole, EndToEnd) else [whole], examples.kept_in
         )
-        inputs = np.concatenate([self._features(*source) for source in sources])
+        inputs = np.concatenate([features(*source) for source in sources])
         vectors = dataclasses.replace(
             examples, inputs=inputs, views=views, columns=(), framing=None
         )
@@ -91,7 +103,7 @@ class FrozenTrunk:
         inputs = Inputs(self.examples.inputs, self.intake)
         return trunk.start(random, config.network.weights, lambda: inputs[rows])
 
-    def _features(self, array: Any, kept_in: Path | None) -> np.ndarray:
+    def features(self, array: Any, kept_in: Path | None = None) -> np.ndarray:
         return trunk_features(self.encoder, self.variables, Inputs(array, self.intake), kept_in)
 
 
@@ -102,12 +114,15 @@ def trunk_features(
     plan, variables = encoder.architecture, with_part({}, "trunk", trunk)
 
     def compute() -> np.ndarray:
-        return hosts.map_rows(
-            lambda rows: encode(encoder, variables, inputs, rows, "pooled"), np.arange(len(inputs))
-        )
+        return encode(encoder, variables, inputs, np.arange(len(inputs)), "pooled")
 
-    if not kept_in or jax.process_count() > 1:
+    if not kept_in:
         return compute()
     network = plan.backbone, plan.input_shape, plan.mirror, code_fingerprint(encoder.kind)
-    decisive = network, weights_fingerprint(trunk)
-    return cached_array(kept_in / f"features-{checksum(as_json(decisive))}.npy", compute)
+    path = kept_in / f"features-{checksum(as_json([network, weights_fingerprint(trunk)]))}.npy"
+    features = kept_array(path)
+    if not hosts.from_all(features is not None).all() or features is None:
+        features = compute()
+        if writes_for_its_folder(kept_in):
+            keep_array(path, features)
+    return features

@@ -16,15 +16,32 @@ _FINETUNE_GRADIENT_NORM = 5.0
 
 
 @dataclasses.dataclass(frozen=True)
+class WarmupCosine:
+    peak: float
+    steps: int
+    warmup_fraction: float
+
+    def __call__(self, step: Any) -> Any:
+        warmup, steps = int(self.warmup_fraction * self.steps), max(self.steps, 1)
+        first = self.peak / (warmup + 1)
+        return optax.warmup_cosine_decay_schedule(first, self.peak, warmup, steps)(step)
+
+
+@dataclasses.dataclass(frozen=True)
 class PretrainingOptimizer:
     settings: Pretraining
     trunk: Trunk
     steps: int
     batch: int
 
+    @property
+    def schedule(self) -> WarmupCosine:
+        peak = peak_rate(self.settings, self.batch)
+        return WarmupCosine(peak, self.steps, self.settings.warmup_fraction)
+
     def __call__(self) -> optax.GradientTransformation:
         settings, lars = self.settings, self.settings.optimizer == "lars"
-        rate = warmup_cosine(peak_rate(settings, self.batch), self.steps, settings.warmup_fraction)
+        rate = self.schedule
         decay = (1e-6 if lars else 0.05) if settings.weight_decay is None else settings.weight_decay
         optimizer = optax.adamw(rate, weight_decay=decay, mask=_is_matrix)
         if lars:
@@ -47,26 +64,26 @@ class FinetuningOptimizer:
     steps: int
     rate: float
 
+    @property
+    def schedule(self) -> WarmupCosine:
+        return WarmupCosine(self.rate, self.steps, self.settings.warmup_fraction)
+
     def __call__(self) -> optax.GradientTransformation:
-        schedule = warmup_cosine(self.rate, self.steps, self.settings.warmup_fraction)
         optimizer = optax.chain(
-            optax.clip_by_global_norm(_FINETUNE_GRADIENT_NORM), optax.sgd(schedule, momentum=0.9)
+            optax.clip_by_global_norm(_FINETUNE_GRADIENT_NORM),
+            optax.sgd(self.schedule, momentum=0.9),
         )
         return _by_depth(optimizer, self.settings, self.trunk)
 
 
 def peak_rate(settings: Pretraining, batch: int) -> float:
-    return settings.learning_rate or (0.3 * batch / 256 if settings.optimizer == "lars" else 2e-3)
+    scaled = max(0.3 * batch / 256, settings.least_lars_rate)
+    return settings.learning_rate or (scaled if settings.optimizer == "lars" else 2e-3)
 
 
 def frozen_depth(settings: Pretraining) -> int:
     """A wholly frozen trunk is not in the loop, and the adapter in its place learns."""
     return 0 if settings.frozen_layers == "all" else settings.frozen_layers
-
-
-def warmup_cosine(peak: float, steps: int, warmup_fraction: float) -> optax.Schedule:
-    warmup = int(warmup_fraction * steps)
-    return optax.warmup_cosine_decay_schedule(peak / (warmup + 1), peak, warmup, max(steps, 1))
 
 
 def _by_depth(

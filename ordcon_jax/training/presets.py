@@ -57,7 +57,8 @@ _PRESETS: dict[PresetName, Json] = {
         "augmentations": 2,
         "finetune_epochs": 30,
         "finetune_rate": 0.01,
-        "chunk_size": 32,
+        "least_lars_rate": 4.8,  # that of its whole batch, to which a small set does not stretch
+        "proxy_rate": 10.0,
     },
 }
 # Each of the last three keeps the identity features from collapsing: docs/identity.md says how.
@@ -73,7 +74,6 @@ _BY_TASK: dict[tuple[PresetName, str], Json] = {
         "views": "generator",
         "generator_steps": 50_000,
         "augmentations": 1,
-        "chunk_size": 8,
     },
 }
 _TRUNKS_OWN = ("small", "accurate")  # the presets whose recipe the trunk gives
@@ -225,7 +225,8 @@ def _defaults(
     def so_far() -> Config:
         return build(Config, layered([*layers, stated]))
 
-    layers = [situation.label.defaults, _PRESETS[preset], _BY_INPUTS.get(situation.inputs, {})]
+    layers = [{"chunk_size": "auto"}, situation.label.defaults]
+    layers += [_PRESETS[preset], _BY_INPUTS.get(situation.inputs, {})]
     layers.append(_BY_TASK.get((preset, so_far().task), {}))
     if preset in _TRUNKS_OWN:
         layers += [_default_trunk(so_far(), stated, situation), situation.inherited or {}]

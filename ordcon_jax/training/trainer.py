@@ -5,6 +5,7 @@ import dataclasses
 from age_datasets.progress import log
 from age_datasets.results import if_known
 from ordcon_jax.inference.model import Model
+from ordcon_jax.training.chunking import fit_chunks, naming_the_cure
 from ordcon_jax.training.engine import hosts
 from ordcon_jax.training.engine.loop import run_stages
 from ordcon_jax.training.engine.run import Run
@@ -12,7 +13,7 @@ from ordcon_jax.training.examples import Examples
 from ordcon_jax.training.frozen import FrozenTrunk
 from ordcon_jax.training.presets import Recipe
 from ordcon_jax.training.tasks import TASKS
-from ordcon_jax.training.tasks.base import PRETRAIN
+from ordcon_jax.training.tasks.base import PRETRAIN, precision_of
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,16 +50,17 @@ def train_model(
         parent: The model of `init_from`.
         is_new: False for a run that began under laxer rules, and must be allowed to finish.
     """
-    is_frozen = recipe.config.pretraining.frozen_layers == "all" and not recipe.trunk.is_adapter
-    frozen = FrozenTrunk(recipe, examples, parent) if is_frozen else None
+    if hosts.is_leader():
+        log.info(f"Training in {precision_of(recipe.config)} on {hosts.devices()}")
+    frozen = FrozenTrunk.if_asked(recipe, examples, parent)
     given = frozen.for_adapter() if frozen else (recipe, examples, parent)
     task = TASKS[recipe.config.task](*given)
     if is_new:
         task.check_promises()
-    if hosts.is_leader():
-        log.info(f"Training in {task.precision} on {hosts.devices()}")
-    outcome = run_stages(task.stages(), task.initialise, run, recipe.config.operations)
-    model = task.finish(outcome.variables, run)
+    with naming_the_cure(task):
+        fit_chunks(task, run)
+        outcome = run_stages(task.stages(), task.initialise, run, recipe.config.operations)
+        model = task.finish(outcome.variables, run)
     model = frozen.under(model) if frozen else model
     scores = ", ".join(f"{name} {value:.4g}" for name, value in model.details.validation.items())
     if hosts.is_leader():

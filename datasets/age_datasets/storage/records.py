@@ -75,12 +75,20 @@ def unsealed(stored: bytes) -> bytes:
 
 def cached_array(path: Path, compute: Callable[[], np.ndarray]) -> np.ndarray:
     """The array in an `.npy` file, which is computed again if it is missing or damaged."""
+    if (array := kept_array(path)) is None:
+        keep_array(path, array := compute())
+    return array
+
+
+def kept_array(path: Path) -> np.ndarray | None:
     with contextlib.suppress(Damaged), parsing(path):
         return np.load(io.BytesIO(unsealed(path.read_bytes())))
-    array, content = compute(), io.BytesIO()
-    np.save(content, array)
+    return None
+
+
+def keep_array(path: Path, array: np.ndarray) -> None:
+    np.save(content := io.BytesIO(), array)
     write_whole(epath.Path(path), sealed(content.getvalue()))
-    return array
 
 
 def write_npz(path: epath.Path, arrays: dict[str, Any], *, compressed: bool = False) -> None:

@@ -18,10 +18,14 @@ class Slots(NamedTuple):
     real: np.ndarray
 
 
-def local_slots(batch_size: int, chunk_size: int | None) -> Slots:
-    per_device = -(-batch_size // jax.device_count())
-    chunks = -(-per_device // (chunk_size or per_device))
-    shape = (jax.process_count(), jax.local_device_count(), -(-per_device // chunks), chunks)
+def per_device(batch_size: int) -> int:
+    return -(-batch_size // jax.device_count())
+
+
+def local_slots(batch_size: int, chunks: int = 1) -> Slots:
+    """A row's chunk is its place modulo `chunks`, on any number of devices."""
+    rows = -(-per_device(batch_size) // chunks)
+    shape = (jax.process_count(), jax.local_device_count(), rows, chunks)
     # Neighbours go to different chunks. They are often one person, whom BatchNorm would take away.
     places = np.arange(np.prod(shape), dtype=np.int32).reshape(shape).swapaxes(2, 3)
     places = places[jax.process_index()]

@@ -6,6 +6,7 @@ place, so Orbax never lists or deletes anything in the run, and reading changes 
 
 import contextlib
 import dataclasses
+import functools
 import tempfile
 import zlib
 from collections.abc import Iterator
@@ -25,6 +26,7 @@ from age_datasets.sources.listing import list_files
 from age_datasets.storage.buckets import BucketPath
 from age_datasets.storage.files import PARTIAL_SUFFIX, as_path, is_partial
 from age_datasets.storage.formats import Arrays, Format
+from age_datasets.storage.guards import confirm_change
 from age_datasets.storage.records import write_json
 from ordcon_jax.training.engine import hosts
 
@@ -60,7 +62,7 @@ def open_checkpoints(folder: epath.Path) -> "Checkpoints":
 
 
 class Checkpoints:
-    """Nested dicts of arrays, by step, on a file system. Every host must make the same calls."""
+    """Nested dicts of arrays, by step, on a file system. One host saves, and all restore."""
 
     def __init__(self, folder: epath.Path) -> None:
         self.folder = folder
@@ -72,14 +74,14 @@ class Checkpoints:
             arrays=ocp.args.StandardSave(arrays),
             check=ocp.args.JsonSave(_CHECKPOINT.pack(_Check(_checksum(arrays)))),
         )
-        hosts.on_leader(lambda: self._save(step, parts))
+        self._save(step, parts)
         self._last_sound = step
 
     def restore(self) -> tuple[int, dict[str, Any]] | None:
         """The newest sound checkpoint. One that cannot be fetched is an error, and not damage."""
         steps = hosts.on_leader(self.steps)[::-1]
         for step in steps:
-            arrays = self._sound_arrays(step)
+            arrays = hosts.on_each(functools.partial(self._sound_arrays, step))
             if hosts.from_all(arrays is not None).all() and arrays is not None:
                 self._last_sound = step
                 return step, arrays
@@ -112,6 +114,7 @@ class Checkpoints:
             with self._scratch() as scratch, _manager(scratch) as manager:
                 manager.save(step, args=parts, force=True)
                 before = self._own_names()
+                confirm_change(self.folder)
                 self._delete(step, before.get(step, set()))
                 self._publish(Path(scratch, str(step)), self.folder / str(step))
         except (InputError, StorageError):
@@ -149,6 +152,7 @@ class Checkpoints:
         return bool(names)  # it was renamed into place
 
     def _scratch(self) -> tempfile.TemporaryDirectory[str]:
+        confirm_change(self.folder)
         self.folder.mkdir(parents=True, exist_ok=True)
         for abandoned in self.folder.iterdir():
             if is_partial(abandoned.name) and abandoned.is_dir():

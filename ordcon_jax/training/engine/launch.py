@@ -7,6 +7,8 @@ from collections.abc import Mapping
 
 from age_datasets import InputError
 
+_SILENCE_SECONDS = 20  # after which a host counts as killed
+
 
 @dataclasses.dataclass(frozen=True)
 class Cluster:
@@ -25,6 +27,8 @@ class Cluster:
         """Call before JAX computes anything."""
         import jax
 
+        # It would take SIGTERM for itself, and the trainer does not ask it.
+        jax.config.update("jax_enable_preemption_service", False)
         if self.coordinator or self.hosts is not None or self.host_id is not None:
             if not self.coordinator or self.host_id not in range(self.hosts or 0):
                 raise InputError(
@@ -36,11 +40,14 @@ class Cluster:
                 self.host_id,
                 coordinator_bind_address=self.coordinator,
                 cluster_detection_method="deactivate",
+                heartbeat_timeout_seconds=_SILENCE_SECONDS,
             )
         elif self.distributed:
             gpus = slurm_gpus(os.environ)
             try:
-                jax.distributed.initialize(local_device_ids=gpus)
+                jax.distributed.initialize(
+                    local_device_ids=gpus, heartbeat_timeout_seconds=_SILENCE_SECONDS
+                )
             except ValueError:
                 raise InputError(
                     "found no TPU pod or Slurm job: give `coordinator`, `hosts` and `host_id`"

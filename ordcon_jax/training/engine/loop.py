@@ -3,11 +3,9 @@
 import contextlib
 import dataclasses
 import functools
-import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -15,11 +13,14 @@ from flax import serialization
 
 from age_datasets import InputError
 from age_datasets.progress import Progress, log
+from ordcon_jax.formatting import duration
+from ordcon_jax.inference.batching import prefetched
 from ordcon_jax.training.config import Operations
 from ordcon_jax.training.engine import hosts
-from ordcon_jax.training.engine.metrics_log import MetricsLog
+from ordcon_jax.training.engine.keeper import Keeper, keeping
+from ordcon_jax.training.engine.pace import Pace
 from ordcon_jax.training.engine.run import Run
-from ordcon_jax.training.engine.signals import Stopped, stop_requests
+from ordcon_jax.training.engine.signals import Stopped, is_stop_requested
 from ordcon_jax.training.engine.steps import (
     Batch,
     Metrics,
@@ -28,11 +29,11 @@ from ordcon_jax.training.engine.steps import (
     Variables,
     make_step,
     replicate,
+    require_finite,
 )
 
-if TYPE_CHECKING:
-    from ordcon_jax.training.engine.checkpoints import Checkpoints
-
+_UNVALIDATED = "unvalidated"  # in a checkpoint: its step's validation was cut short
+_STEPS_IN_FLIGHT = 2  # each holds a batch on the device
 _STEPS_OF_GRACE = 100  # a random start has the faults that training has not yet had time to mend
 
 
@@ -50,6 +51,7 @@ class Stage:
 
     Attributes:
         batch: This host's part of the batch for a step within the stage.
+        rows: In a whole batch.
         begin: Adjusts the variables that the stage starts from: the best so far.
         settle: Adjusts a copy of the variables before they are validated and kept.
         validate: Without it the last variables count as the best.
@@ -60,11 +62,17 @@ class Stage:
     steps: int
     program: Program
     batch: Callable[[int], Batch]
+    rows: int
     begin: Callable[[Variables], Variables] | None = None
     settle: Callable[[Variables], Variables] | None = None
     validate: Callable[[Variables], Validation] | None = None
     validations: int = 1
     patience: int | None = None
+
+    @functools.cached_property
+    def validated_after(self) -> frozenset[int]:
+        ends = np.ceil(np.linspace(0, self.steps, self.validations + 1)[1:])
+        return frozenset(ends.astype(int).tolist()) - {0}
 
 
 class Outcome(NamedTuple):
@@ -80,70 +88,22 @@ def run_stages(
     operations: Operations,
 ) -> Outcome:
     """Train through the stages, from the run's last checkpoint. Without a run, write nothing."""
-    with contextlib.ExitStack() as stack:
-        keeper = stack.enter_context(_keeping(run, operations)) if run else None
+    with keeping(run, operations) if run else contextlib.nullcontext() as keeper:
         resumed, saved = (keeper.step, keeper.saved) if keeper else (0, {})
         loop = _Loop(keeper, operations, saved.get("best") or _snapshot(initialise(), 0, np.inf))
         first = 0
         for stage in stages:
             done = max(resumed - first, 0)
-            if done < stage.steps:
+            is_unvalidated = _UNVALIDATED in saved and 0 < done <= stage.steps
+            if done < stage.steps or is_unvalidated:
                 variables = saved["variables"] if done else loop.best["variables"]
                 if stage.begin and not done:
                     variables = stage.begin(variables)
                 state = stage.program.first_state(variables)
-                loop.run(
-                    stage,
-                    serialization.from_state_dict(state, saved) if done else state,
-                    first,
-                    done,
-                )
+                state = serialization.from_state_dict(state, saved) if done else state
+                loop.run(stage, replicate(_on_host(state)), first, done, is_unvalidated)
             first += stage.steps
     return Outcome(loop.best["variables"], int(loop.best["step"]), resumed)
-
-
-@dataclasses.dataclass
-class _Keeper:
-    """A run's checkpoints and log, and the checkpoint that it was resumed from."""
-
-    checkpoints: "Checkpoints"
-    log: MetricsLog
-    stop: threading.Event
-    seconds: float
-    step: int
-    saved: dict[str, Any]
-    saved_at: float = dataclasses.field(default_factory=time.monotonic)
-
-    @property
-    def is_due(self) -> bool:
-        return self.stop.is_set() or time.monotonic() - self.saved_at >= self.seconds
-
-    def keep(self, arrays: Callable[[], dict[str, Any]], step: int, is_last: bool) -> None:
-        """Save or log whatever is due on any host, and stop if any was asked to."""
-        wishes = [self.stop.is_set(), self.is_due, self.log.is_due]
-        stopping, due, log_due = hosts.from_all(wishes).max(0)
-        if due or is_last:
-            checked = arrays()
-            self.log.write()
-            self.checkpoints.save(step, checked)
-            self.saved_at = time.monotonic()
-        elif log_due:
-            self.log.write()
-        if stopping:
-            raise Stopped(f"stopped at step {step}: run the same command to resume")
-
-
-@contextlib.contextmanager
-def _keeping(run: Run, operations: Operations) -> Iterator[_Keeper]:
-    from ordcon_jax.training.engine.checkpoints import open_checkpoints  # Orbax is slow to import
-
-    checkpoints = open_checkpoints(run.checkpoints)
-    step, saved = checkpoints.restore() or (0, {})
-    if step:
-        log.info(f"Resuming from step {step}")
-    metrics = MetricsLog(run, step, operations.tensorboard)
-    with contextlib.closing(metrics), stop_requests() as stop:
-        yield _Keeper(checkpoints, metrics, stop, operations.checkpoint_seconds, step, saved)
 
 
 def _snapshot(variables: Variables, step: int, error: float) -> dict[str, Any]:
@@ -157,60 +117,93 @@ def _on_host(tree: Any) -> Any:
 
 @dataclasses.dataclass
 class _Loop:
-    keeper: _Keeper | None
+    keeper: Keeper | None
     operations: Operations
     best: dict[str, Any]
+    began: float = dataclasses.field(default_factory=time.perf_counter)
 
-    def run(self, stage: Stage, state: State, first: int, done: int) -> None:
+    def run(self, stage: Stage, state: State, first: int, done: int, is_unvalidated: bool) -> None:
         """Take the stage from `done` steps to its end; `first` steps came before it."""
-        take_step, state = make_step(stage.program), replicate(_on_host(state))
-        validations = np.unique(np.ceil(np.linspace(0, stage.steps, stage.validations + 1)[1:]))
-        validating = set(validations.tolist())
+        if is_unvalidated:
+            done = self._after_validation(stage, state, first, done)
+            self._keep(state, first + done, done == stage.steps, 1.0)
+        take_step, pace = make_step(stage.program), Pace(stage.rows)
+        unlogged: list[Metrics] = []
+        flying: list[jax.Array] = []
         # Hosts can act on a clock or a signal only at steps where all of them meet.
-        watched = self.keeper if jax.process_count() == 1 else None
-        unread: list[Metrics] = []
+        meeting, met, logged, warm = done + 1, pace.now(), pace.now(), None
+        is_alone, numbers = jax.process_count() == 1, range(done, stage.steps)
         with Progress(stage.name, stage.steps, done, shown=hosts.is_leader()) as progress:
-            for number, batch in _prefetched(stage.batch, range(done, stage.steps)):
+            for number, reading in zip(numbers, prefetched(stage.batch, numbers), strict=True):
+                batch = pace.next_batch(reading, flying[-1] if flying else None)
+                jax.block_until_ready(flying[: 1 - _STEPS_IN_FLIGHT])
                 state, metrics = take_step(state, batch, np.int32(number))
-                unread.append(metrics)
-                done, step = number + 1, first + number + 1
-                is_due = done in validating or (watched and watched.is_due)
-                if done % self.operations.log_every and not is_due:
+                flying = [*flying[1 - _STEPS_IN_FLIGHT :], metrics["loss"]]
+                unlogged.append(metrics)
+                done = number + 1
+                validates = done in stage.validated_after
+                logs = validates or done % self.operations.log_every == 0
+                if not (logs or done >= meeting or (is_alone and is_stop_requested())):
                     continue
-                means = self._read(unread, step)
-                self._log(step, stage, means)
-                progress.set_postfix_str(f"loss {means['loss']:.3f}", refresh=False)
-                progress.update(len(unread))
-                unread.clear()
-                if done in validating:
-                    fault = self._validate(stage, stage.program.result(state), step)
-                    in_vain = (validations <= done) & (first + validations > self.best["step"])
-                    is_over = self._ends_on(fault, step) or in_vain.sum() == stage.patience
-                    done = stage.steps if is_over else done
-                if self.keeper:
-                    arrays = functools.partial(self._arrays, state, step)
-                    self.keeper.keep(arrays, first + done, done == stage.steps)
+                unlogged = jax.device_get(unlogged)
+                require_finite(unlogged[met.steps - logged.steps :], first + done)
+                progress.update(pace.steps - met.steps)
+                step_seconds, met, warm = pace.step_seconds(met), pace.now(), warm or pace.now()
+                if logs:
+                    line = self._log_steps(first + done, stage, unlogged, pace.measured(logged))
+                    progress.set_postfix_str(line, refresh=False)
+                    unlogged, logged = [], met
+                if validates:
+                    with pace.paused():
+                        done = self._after_validation(stage, state, first, done)
+                meeting = done + self._keep(state, first + done, done == stage.steps, step_seconds)
                 if done == stage.steps:
-                    return
+                    break
+        if warm and pace.steps > warm.steps and hosts.is_leader():
+            rate, waiting = pace.measured(warm).values()
+            log.info(
+                f"{stage.name}: {duration(pace.step_seconds(warm) * pace.steps)} at {rate:,.0f} "
+                f"images/s, {waiting:.1%} of it waiting for batches"
+            )
+
+    def _keep(self, state: State, step: int, is_last: bool, step_seconds: float) -> int:
+        """Returns the steps until the next meeting."""
+        if not self.keeper:
+            return self.operations.log_every
+        return self.keeper.keep(lambda: self._arrays(state), step, is_last, step_seconds)
 
     def _log(self, step: int, stage: Stage, values: dict[str, float]) -> None:
         if self.keeper:
             self.keeper.log.add(step, stage.name, values)
 
-    def _read(self, unread: list[Metrics], step: int) -> dict[str, float]:
-        steps = jax.device_get(unread)
-        _require_finite(steps, step)
-        return {name: float(np.mean([metrics[name] for metrics in steps])) for name in steps[0]}
+    def _log_steps(
+        self, step: int, stage: Stage, steps: list[Metrics], pace: dict[str, float]
+    ) -> str:
+        means = {name: float(np.mean([metrics[name] for metrics in steps])) for name in steps[0]}
+        self._log(step, stage, means | pace | {"seconds": time.perf_counter() - self.began})
+        return f"loss {means['loss']:.3f}, {pace['images_per_second']:,.0f} images/s"
+
+    def _after_validation(self, stage: Stage, state: State, first: int, done: int) -> int:
+        """The steps that count as done: all of them, if the stage ends here."""
+        step = first + done
+        try:
+            fault = self._validate(stage, stage.program.result(state), step)
+        except Stopped:
+            assert self.keeper
+            mark = {_UNVALIDATED: np.array(True)}
+            raise self.keeper.stopped(lambda: self._arrays(state) | mark, step) from None
+        in_vain = sum(self.best["step"] < first + at <= step for at in stage.validated_after)
+        return stage.steps if self._ends_on(fault, step) or in_vain == stage.patience else done
 
     def _validate(self, stage: Stage, variables: Variables, step: int) -> str:
         """Keep the variables if they are the best so far, and return any fault."""
         candidate, fault = _snapshot(variables, step, -np.inf), ""
-        _require_finite(candidate["variables"], step)
+        require_finite(candidate["variables"], step)
         if stage.settle:
             candidate["variables"] = stage.settle(candidate["variables"])
         if stage.validate:
             error, metrics, fault = hosts.from_leader(stage.validate(candidate["variables"]))
-            _require_finite(metrics, step)
+            require_finite(metrics, step)
             candidate["error"] = np.array(np.inf if fault else error)
             self._log(step, stage, {f"validation_{name}": v for name, v in metrics.items()})
         if candidate["error"] <= self.best["error"]:
@@ -229,26 +222,5 @@ class _Loop:
             )
         return True
 
-    def _arrays(self, state: State, step: int) -> dict[str, Any]:
-        arrays = serialization.to_state_dict(_on_host(state))
-        _require_finite(arrays, step)
-        return arrays | {"best": self.best}
-
-
-def _require_finite(tree: Any, step: int) -> None:
-    if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(tree)):
-        raise InputError(
-            f"the loss or the weights became non-finite by step {step}; earlier checkpoints are "
-            "kept: train again, into a new `out`, with a lower `learning_rate` or `finetune_rate`"
-        )
-
-
-def _prefetched(batch: Callable[[int], Batch], steps: range) -> Iterator[tuple[int, Batch]]:
-    """Reads the next batch while the devices work on this one."""
-    with ThreadPoolExecutor(1) as reader:
-        upcoming = reader.submit(batch, steps[0])
-        for step in steps:
-            current = upcoming.result()
-            if step != steps[-1]:
-                upcoming = reader.submit(batch, step + 1)
-            yield step, current
+    def _arrays(self, state: State) -> dict[str, Any]:
+        return serialization.to_state_dict(_on_host(state)) | {"best": self.best}

@@ -1,8 +1,10 @@
 """A run's metrics, as JSON Lines and, if asked, for TensorBoard."""
 
+import functools
 import json
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from age_datasets import InputError
@@ -56,13 +58,13 @@ class MetricsLog:
     def is_due(self) -> bool:
         return time.monotonic() - self._written > _SECONDS_BETWEEN_WRITES
 
-    def write(self) -> None:
-        """Every host must call it, so that all of them stop if it fails."""
-        hosts.on_leader(self._write)
+    def as_it_is(self) -> Callable[[], None]:
+        """What writes the lines so far, from any thread."""
         self._written = time.monotonic()
+        return functools.partial(self._write, self._lines.copy())
 
-    def _write(self) -> None:
-        write_whole(self._path, "".join(f"{line}\n" for line in self._lines).encode())
+    def _write(self, lines: list[str]) -> None:
+        write_whole(self._path, "".join(f"{line}\n" for line in lines).encode())
         if self._board:
             self._board.publish()
 

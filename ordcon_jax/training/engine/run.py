@@ -11,7 +11,15 @@ import jax
 from age_datasets import DataOptions, InputError
 from age_datasets.errors import Damaged, StorageError
 from age_datasets.results import Json, as_json
-from age_datasets.storage.files import LOCK_FILES, as_path, is_vacant, partial_name, write_whole
+from age_datasets.storage.files import (
+    LOCK_FILE,
+    LOCK_FILES,
+    as_path,
+    is_remote,
+    is_vacant,
+    partial_name,
+    write_whole,
+)
 from age_datasets.storage.formats import Arrays, Format
 from age_datasets.storage.locks import exclusive
 from ordcon_jax.inference.bundle import MODEL_FOLDER, RUN_FILE, SPLIT_FILE
@@ -62,6 +70,10 @@ def _from_format_1(saved: Json, arrays: Arrays) -> tuple[Json, Arrays]:
 _RUN = Format(RunRecord, (_from_format_1,))
 
 
+def _record(kind: Kind, config: Any, data: StoredData) -> RunRecord:
+    return RunRecord(kind, as_json(flat(config)), data, getattr(config, "preset", None))
+
+
 class Run:
     """The paths of a run, local or remote."""
 
@@ -74,6 +86,7 @@ class Run:
         self.metrics_file = self.folder / "metrics.jsonl"
         self.result_file = self.folder / "result.json"
         self.scores_file = self.folder / "scores.npz"
+        self.chunks_file = self.folder / "chunks.json"
         self.checkpoints = self.folder / "checkpoints"
         self.tensorboard = self.folder / "tensorboard"
         self.model = self.folder / MODEL_FOLDER
@@ -103,7 +116,7 @@ class Run:
     @contextlib.contextmanager
     def claimed(self, kind: Kind, config: Any, data: StoredData) -> Iterator[None]:
         """Start a run here, or take up the same one again. Anything else is left untouched."""
-        record = RunRecord(kind, as_json(flat(config)), data, getattr(config, "preset", None))
+        record = _record(kind, config, data)
         text = config_text(kind, record.preset, data.source, data.options, record.config)
         with contextlib.ExitStack() as held:
 
@@ -116,19 +129,44 @@ class Run:
                 if not self.config_file.exists():
                     write_whole(self.config_file, text.encode(errors="replace"))
 
-            hosts.on_leader(claim)
-            try:
-                self._check_shared()
-                yield
-            except BaseException as error:
-                if hosts.is_leader() and not isinstance(error, StorageError):
+            def give_up() -> None:
+                if hosts.is_leader():
                     with contextlib.suppress(OSError):
                         self._withdraw()
+                held.close()
+
+            hosts.on_leader(claim)
+            try:
+                with hosts.if_cut_short(give_up):
+                    self._check_shared()
+                    yield
+            except BaseException as error:
+                if not isinstance(error, StorageError):
+                    give_up()
                 raise
+
+    def check_claim(self, kind: Kind, config: Any, data: StoredData) -> None:
+        """Raise whatever `claimed` would, and leave the folder as it was."""
+        with contextlib.ExitStack() as held:
+
+            def rehearse() -> None:
+                self._refuse_other_contents(_record(kind, config, data), type(config))
+                if not is_remote(self.folder):
+                    for path in reversed((self.folder, *self.folder.parents)):
+                        if not path.exists():
+                            path.mkdir()
+                            held.callback(path.rmdir)
+                    if not (lock := self.folder / LOCK_FILE).exists():
+                        held.callback(lock.unlink, missing_ok=True)
+                held.enter_context(exclusive(self.folder))
+
+            hosts.on_leader(rehearse)
+            self._check_shared()
 
     def _withdraw(self) -> None:
         """A run that failed before it saved anything must not block the corrected command."""
-        preliminary = (self.split_file, self.metrics_file, self.config_file, self.record_file)
+        notes = self.split_file, self.chunks_file, self.metrics_file
+        preliminary = (*notes, self.config_file, self.record_file)
         own = {*LOCK_FILES, *(path.name for path in (*preliminary, self.tensorboard))}
         if all(is_vacant(path) for path in self.folder.iterdir() if path.name not in own):
             for log in self.tensorboard.iterdir() if self.tensorboard.exists() else ():
@@ -158,6 +196,8 @@ class Run:
             saved.preset or wanted.preset,
             wanted.config | {"preset": wanted.preset},
         )
+        if before.get("chunk_size") == "auto":  # its choice may not fit the devices after all
+            del before["chunk_size"]
         differences = [
             f"`{name}` was {value}, and is now {now.get(name, 'unknown')}"
             for name, value in before.items()

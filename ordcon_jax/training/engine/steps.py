@@ -11,7 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
+from age_datasets import InputError
+
 AXIS = "devices"
+RATE = "learning_rate"
 
 Variables = dict[str, Any]
 Batch = dict[str, Any]
@@ -20,7 +23,6 @@ State = dict[str, Any]  # "variables", "optimizer" and perhaps "average"
 # (variables, one device's batch, step within the stage) -> the whole batch's metrics, with "loss",
 # and the collections that changed
 Loss = Callable[[Variables, Batch, jax.Array], tuple[Metrics, Variables]]
-Step = Callable[[State, Batch, np.int32], tuple[State, Metrics]]
 
 _MOST_COMPILED_STEPS = 16
 
@@ -32,12 +34,14 @@ class Program:
     Attributes:
         averaging: The decay of a moving average of the parameters, or 0 for none.
         is_exact: Matmuls and convolutions keep all of float32, which GPUs and TPUs otherwise cut.
+        schedule: The optimiser's rate by step, for the log.
     """
 
     loss: Loss
     optimizer: Callable[[], optax.GradientTransformation]
     averaging: float = 0.0
     is_exact: bool = False
+    schedule: optax.Schedule | None = None
 
     def first_state(self, variables: Variables) -> State:
         state = {"variables": variables, "optimizer": self.optimizer().init(variables["params"])}
@@ -48,8 +52,11 @@ class Program:
 
 
 @functools.lru_cache(_MOST_COMPILED_STEPS)
-def make_step(program: Program) -> Step:
-    """One step for all equal programs: compiling takes longer than a fold on a frozen trunk."""
+def make_step(program: Program) -> Any:
+    """`(state, batch, number) -> (state, metrics)`.
+
+    Equal programs share one: compiling takes longer than a fold on a frozen trunk.
+    """
     optimizer = program.optimizer()
 
     def step(state: State, batch: Batch, number: jax.Array) -> tuple[State, Metrics]:
@@ -70,7 +77,7 @@ def make_step(program: Program) -> Step:
             # Early on it forgets faster, or it would keep the random start.
             share = jnp.maximum(1 - program.averaging, 9 / (number + 10))
             following["average"] = optax.incremental_update(params, state["average"], share)
-        return following, metrics
+        return following, metrics | ({RATE: program.schedule(number)} if program.schedule else {})
 
     spread = functools.partial(jax.pmap, step, AXIS, in_axes=(None, 0, None), out_axes=None)
     if jax.process_count() > 1:
@@ -85,6 +92,14 @@ def make_step(program: Program) -> Step:
 
 def _agreed(leaf: jax.Array) -> jax.Array:
     return (jax.lax.pmean if jnp.issubdtype(leaf.dtype, jnp.inexact) else jax.lax.pmax)(leaf, AXIS)
+
+
+def require_finite(tree: Any, step: int) -> None:
+    if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(tree)):
+        raise InputError(
+            f"the loss or the weights became non-finite by step {step}; earlier checkpoints are "
+            "kept: train again, into a new `out`, with a lower `learning_rate` or `finetune_rate`"
+        )
 
 
 def replicate(state: State) -> State:

@@ -3,6 +3,7 @@
 import abc
 import functools
 import math
+from collections.abc import Iterator
 from typing import Any, ClassVar, NamedTuple
 
 import flax.linen as nn
@@ -11,14 +12,14 @@ import numpy as np
 
 from age_datasets import InputError
 from age_datasets.progress import log
-from ordcon_jax.inference.encoding import encode
 from ordcon_jax.inference.intake import Inputs, Intake
 from ordcon_jax.inference.model import Model
 from ordcon_jax.models.encoder import Encoder, Features
 from ordcon_jax.models.heads import LINEAR
 from ordcon_jax.settings import MOST_STEPS
-from ordcon_jax.training.engine import hosts
-from ordcon_jax.training.engine.batches import local_slots, shuffled_batch
+from ordcon_jax.training.config import Config
+from ordcon_jax.training.engine import hosts, sharing
+from ordcon_jax.training.engine.batches import local_slots, per_device, shuffled_batch
 from ordcon_jax.training.engine.loop import Stage, Validation
 from ordcon_jax.training.engine.run import Run
 from ordcon_jax.training.engine.steps import AXIS, Batch, Loss, Program
@@ -26,7 +27,7 @@ from ordcon_jax.training.examples import Examples
 from ordcon_jax.training.grouping import group_labels
 from ordcon_jax.training.optimizers import FinetuningOptimizer, PretrainingOptimizer, frozen_depth
 from ordcon_jax.training.presets import Recipe
-from ordcon_jax.training.tasks.learner import Learner, Pass, part, with_part
+from ordcon_jax.training.tasks.learner import FIXED, Learner, Pass, part, with_part
 from ordcon_jax.training.tasks.origins import (
     details_of,
     inherited_encoder,
@@ -58,6 +59,7 @@ class Task(abc.ABC):
         fitting: Places in `examples.train` to which scalings, readouts and heads are fitted.
         targets: The labels of `rows` on their learned scale.
         labels: Their groups, whose values are `label_values`.
+        chunks: Into how many each stage cuts a device's rows.
     """
 
     has_identity: ClassVar[bool] = False
@@ -85,6 +87,7 @@ class Task(abc.ABC):
         self.head = recipe.objective.head_under(self.config.loss) or LINEAR
         self.heads: dict[str, nn.Module] = {"head": self.head.module(len(self.label_values))}
         self.lengths = {stage: self._length(stage) for stage in (PRETRAIN, FINETUNE)}
+        self.chunks = {stage: self.stated_chunks(stage) for stage in self.lengths}
 
     @abc.abstractmethod
     def check_labels(self, labels: np.ndarray) -> None:
@@ -112,6 +115,15 @@ class Task(abc.ABC):
     def finish(self, variables: Variables, run: Run | None) -> Model:
         """The model for these variables, with what the validation rows give it."""
 
+    @property
+    @abc.abstractmethod
+    def encoded_rows(self) -> int:
+        """About how many rows go through the encoder outside the steps."""
+
+    def reruns(self) -> Iterator["Task"]:
+        """Any more training that `finish` does."""
+        return iter(())
+
     def settle(self, variables: Variables) -> Variables:
         """With whatever training took from each batch taken from the training rows instead."""
         return variables
@@ -123,14 +135,8 @@ class Task(abc.ABC):
         return bool(len(self.examples.extra))
 
     @property
-    def precision(self) -> str:
-        if (stated := self.config.network.precision) != "auto":
-            return stated
-        return "float32" if jax.default_backend() == "cpu" else "bfloat16"
-
-    @property
     def learner(self) -> Learner:
-        dtype = jax.numpy.dtype(self.precision)
+        dtype = jax.numpy.dtype(precision_of(self.config))
         encoder = Encoder(self.recipe.trunk, self.architecture, AXIS, dtype)
         return Learner(
             encoder,
@@ -147,35 +153,66 @@ class Task(abc.ABC):
             return Pass(1, size, self.config.pretraining.augmentations, trains=True)
         return Pass(2, size, 1, trains=not self.config.finetuning.freeze_trunk)
 
+    @property
+    def gains_from_chunks(self) -> bool:
+        """On vectors, our trunks need less memory than the loss does."""
+        return len(self.architecture.input_shape) > 1 or self.recipe.trunk.takes == "anything"
+
+    @property
+    def depends_on_chunks(self) -> bool:
+        """BatchNorm's statistics do, and so do the keys that a user's layers get."""
+        has_state = bool(part(self.shapes, "encoder").keys() - {*FIXED})
+        return has_state or self.recipe.trunk.takes == "anything"
+
+    def stated_chunks(self, stage: str) -> int:
+        size = self.config.network.chunk_size
+        return (
+            -(-per_device(self.lengths[stage].batch_size) // size) if isinstance(size, int) else 1
+        )
+
+    def chunk_size(self, stage: str) -> int:
+        return -(-per_device(self.lengths[stage].batch_size) // self.chunks[stage])
+
     def stages(self) -> list[Stage]:
-        config, shared = self.config, (self.config.pretraining, self.recipe.trunk)
-        steps = self.lengths[FINETUNE].steps
-        optimizers: dict[str, Any] = {
-            PRETRAIN: PretrainingOptimizer(*shared, *self.lengths[PRETRAIN][:2]),
-            FINETUNE: FinetuningOptimizer(*shared, steps, config.finetuning.finetune_rate),
-        }
-        averaging = {PRETRAIN: config.pretraining.averaging, FINETUNE: 0.0}
-        is_exact = config.network.precision == "float32"
-        return [
-            Stage(
-                stage,
-                length.steps,
-                Program(self.loss(stage), optimizers[stage], averaging[stage], is_exact),
-                functools.partial(self.batch, stage),
-                begin=self.begin_finetuning if stage == FINETUNE else None,
-                settle=self.settle,
-                validate=self.validate,
-                validations=config.selection.validations,
-                patience=config.selection.patience,
-            )
-            for stage, length in self.lengths.items()
-        ]
+        return [self.stage(name) for name in self.lengths]
+
+    def stage(self, name: str) -> Stage:
+        config, (steps, size, _) = self.config, self.lengths[name]
+        shared = config.pretraining, self.recipe.trunk, steps
+        optimizer: Any = FinetuningOptimizer(*shared, config.finetuning.finetune_rate)
+        averaging, is_exact = 0.0, config.network.precision == "float32"
+        if name == PRETRAIN:
+            optimizer, averaging = PretrainingOptimizer(*shared, size), config.pretraining.averaging
+        return Stage(
+            name,
+            steps,
+            Program(self.loss(name), optimizer, averaging, is_exact, optimizer.schedule),
+            functools.partial(self.batch, name),
+            size,
+            begin=self.begin_finetuning if name == FINETUNE else None,
+            settle=self.settle,
+            validate=self.validate,
+            validations=config.selection.validations,
+            patience=config.selection.patience,
+        )
+
+    @property
+    def validations(self) -> int:
+        return sum(len(stage.validated_after) for stage in self.stages())
+
+    @functools.cached_property
+    def shapes(self) -> Variables:
+        """Those of `initialise`, without fetching any weights."""
+        return jax.eval_shape(self._drawn)
+
+    def _drawn(self) -> Variables:
+        proxies = len(self.label_values) * self.recipe.objective.proxies
+        variables = self.learner.random_variables(self.seed, self.inputs.intake.dtype, proxies)
+        variables.setdefault("constants", {})["label_values"] = np.float32(self.label_values)
+        return variables
 
     def initialise(self) -> Variables:
-        proxies = len(self.label_values) * self.recipe.objective.proxies
-        drawn = self.learner.random_variables(self.seed, self.inputs.intake.dtype, proxies)
-        variables = jax.device_get(drawn)
-        variables.setdefault("constants", {})["label_values"] = np.float32(self.label_values)
+        variables = jax.device_get(self._drawn())
         encoder = part(variables, "encoder")
         if self.parent:  # proxies and heads depend on the labels and people, so they start afresh
             encoder = inherited_encoder(self.parent, encoder)
@@ -195,14 +232,14 @@ class Task(abc.ABC):
         if extra:
             others = shuffled_batch(len(examples.extra), extra, (*stream, EXTRA_STREAM), step)
             chosen = np.concatenate([chosen, own + others])
-        return self.batch_of(chosen)
+        return self.batch_of(stage, chosen)
 
-    def batch_of(self, chosen: np.ndarray) -> Batch:
+    def batch_of(self, stage: str, chosen: np.ndarray) -> Batch:
         """This host's part of the batch at these places in `rows`.
 
         Inputs, targets and labels have an axis of views after the rows, here of length one.
         """
-        slots = local_slots(len(chosen), self.config.network.chunk_size)
+        slots = local_slots(len(chosen), self.chunks[stage])
         own = chosen[slots.place]
         return {
             "inputs": self.inputs[self.rows[own][..., None]],
@@ -216,7 +253,7 @@ class Task(abc.ABC):
 
     def features(self, variables: Variables, rows: np.ndarray) -> Features:
         encoder, own = Encoder(self.recipe.trunk, self.architecture), part(variables, "encoder")
-        return hosts.map_rows(lambda share: encode(encoder, own, self.inputs, share), rows)
+        return sharing.encode(encoder, own, self.inputs, rows)
 
     def model_fields(
         self, variables: Variables, validation: Validation, readout: str | None = None
@@ -253,6 +290,12 @@ class Task(abc.ABC):
         if wanted > size and steps and hosts.is_leader():
             log.info(f"The {stage} batch is capped at the {rows} training rows, from {wanted}")
         return Length(steps, size, extra)
+
+
+def precision_of(config: Config) -> str:
+    if (stated := config.network.precision) != "auto":
+        return stated
+    return "float32" if jax.default_backend() == "cpu" else "bfloat16"
 
 
 def architecture_of(recipe: Recipe, intake: Intake, has_identity: bool) -> Architecture:

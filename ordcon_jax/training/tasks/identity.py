@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Iterator
 
 import jax
 import numpy as np
@@ -132,8 +133,18 @@ class IdentityTask(Task):
         task = IdentityTask(self.recipe, fewer, self.parent)
         kept = np.append(kept, np.ones(len(examples.extra), bool))
         task.labels, task.label_values = self.labels[kept], self.label_values
-        task.heads, task.people = self.heads, self.people
+        task.heads, task.people, task.chunks = self.heads, self.people, self.chunks
         return task
+
+    def reruns(self) -> Iterator[Task]:
+        return (self.keeping(~held) for held in Calibration(self).folds)
+
+    @property
+    def encoded_rows(self) -> int:
+        each = len(self.judged) + len(self.probed) * (1 + self.config.identity.centre_features)
+        return (self.validations + 1) * each + len(self.fitting) * bool(
+            self.lengths[FINETUNE].steps
+        )
 
     def loss(self, stage: str) -> Loss:
         if stage == FINETUNE:
@@ -156,7 +167,7 @@ class IdentityTask(Task):
                     self.extra_members, extra, each, (*stream, EXTRA_STREAM), step
                 )
                 chosen = np.concatenate([chosen, others])
-            batch = self.batch_of(chosen)
+            batch = self.batch_of(stage, chosen)
             if self.examples.views:
                 batch = self._with_views(batch, self.examples.views, step)
             if settings.person_jitter and not self.architecture.takes_pixels:

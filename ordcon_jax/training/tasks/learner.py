@@ -17,7 +17,7 @@ from ordcon_jax.training.engine.steps import AXIS, Batch, embed_in_chunks
 from ordcon_jax.training.objectives.base import Objective, Outputs
 from ordcon_jax.trunks.base import Training, Variables
 
-_FIXED = ("params", "constants")
+FIXED = ("params", "constants")
 
 
 def part(variables: Variables, name: str) -> Variables:
@@ -110,7 +110,7 @@ class Learner:
             )
             return dict(changed), views | features
 
-        state = {kind: values for kind, values in encoder.items() if kind not in _FIXED}
+        state = {kind: values for kind, values in encoder.items() if kind not in FIXED}
         state, views = embed_in_chunks(embed, state, batch)
         return views, {kind: {"encoder": values} for kind, values in state.items()}
 

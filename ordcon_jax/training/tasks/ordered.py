@@ -16,7 +16,7 @@ from ordcon_jax.training.engine.run import Run
 from ordcon_jax.training.engine.steps import Batch, Loss, Metrics
 from ordcon_jax.training.objectives.base import Objective
 from ordcon_jax.training.objectives.built_in import L1
-from ordcon_jax.training.tasks.base import PRETRAIN, Task
+from ordcon_jax.training.tasks.base import MOST_FITTING_ROWS, PRETRAIN, Task
 from ordcon_jax.training.tasks.learner import Learner, Pass, part, with_part
 from ordcon_jax.training.tasks.readouts import least_squares_head, prototype_readouts
 from ordcon_jax.trunks.base import Variables
@@ -47,6 +47,19 @@ class _Judged(NamedTuple):
 
 class OrderedTask(Task):
     _encoded: tuple[tuple[Variables, str, np.ndarray], ...] = ()
+
+    @property
+    def judged(self) -> np.ndarray:
+        """The validation rows that choose the model and calibrate it."""
+        rows = self.examples.validation
+        return rows[
+            np.linspace(0, len(rows) - 1, min(len(rows), MOST_FITTING_ROWS)).round().astype(int)
+        ]
+
+    @property
+    def encoded_rows(self) -> int:
+        uses_fitting = self.config.selection.readout != "head" or not self.recipe.objective.head
+        return max(self.validations, 1) * (len(self.judged) + len(self.fitting) * uses_fitting)
 
     def check_labels(self, labels: np.ndarray) -> None:
         if labels.min() == labels.max():
@@ -82,7 +95,7 @@ class OrderedTask(Task):
     def finish(self, variables: Variables, run: Run | None) -> OrderedModel:
         judged, examples = self._judged(variables), self.examples
         kind, best = min(judged.items(), key=lambda item: item[1].error)
-        truth, label = examples.labels[examples.validation], self.recipe.label
+        truth, label = examples.labels[self.judged], self.recipe.label
         origin = float(self.label_values[0]) if self.scale.reach else 0.0
         return OrderedModel(
             scale=self.scale,
@@ -108,8 +121,7 @@ class OrderedTask(Task):
         for known, name, features in self._encoded:
             if known is variables and name == of:
                 return features
-        examples = self.examples
-        rows = examples.train[self.fitting] if of == "fitting" else examples.validation
+        rows = self.examples.train[self.fitting] if of == "fitting" else self.judged
         features = self.features(variables, rows)["ordered"]
         self._encoded = (*self._encoded[-3:], (variables, of, features))
         return features
@@ -136,10 +148,7 @@ class OrderedTask(Task):
             candidates["prototypes"] = prototype_readouts(
                 self._features(variables, "fitting"), *columns
             )
-        features, truth = (
-            self._features(variables, "validation"),
-            examples.labels[examples.validation],
-        )
+        features, truth = self._features(variables, "validation"), examples.labels[self.judged]
 
         def judge(readout: Readout) -> _Judged:
             reading = read_out(readout, features)

@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 KILLS = 10
-OPTIONS = ["--preset=smoke", "--pretrain-steps=40", "--finetune-steps=40", "--checkpoint-seconds=0"]
+OPTIONS = ["--preset=smoke", "--pretrain-steps=900", "--finetune-steps=900", "--checkpoint-seconds=0"]
 
 
 def train(out: Path) -> subprocess.Popen[bytes]:
@@ -30,11 +30,11 @@ def main(scratch: Path) -> None:
     if train(alone).wait():
         sys.exit("The undisturbed run failed")
     moments = []
-    for step in sorted(rng.sample(range(1, 75), KILLS)):
+    for step in sorted(rng.sample(range(1, 1200), KILLS)):
         process, target = train(killed), max(step, newest_step(killed) + 1)
         while process.poll() is None and newest_step(killed) < target:
             time.sleep(0.005)
-        time.sleep(rng.uniform(0, 0.2))  # most of a step is spent writing its checkpoint
+        time.sleep(rng.uniform(0, 0.2))  # a checkpoint is nearly always being written
         process.kill()
         if process.wait() >= 0:
             sys.exit("The run ended before it could be killed")

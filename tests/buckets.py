@@ -1,4 +1,4 @@
-"""A mock of S3 on loopback that can be made to fail. As a module it runs `ordcon` in a hurry."""
+"""A mock of S3 on loopback that can be made to fail."""
 
 import contextlib
 import logging
@@ -87,10 +87,3 @@ class Bucket:
             key.split("/")[-2] for key in self.objects(f"{run}/checkpoints/") if "uploaded" in key
         }
         return sorted(map(int, filter(str.isdigit, names)))
-
-
-if __name__ == "__main__":
-    from ordcon_jax.cli import main
-
-    hurry(setattr)
-    raise SystemExit(main())

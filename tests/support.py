@@ -15,6 +15,7 @@ import ordcon_jax
 from age_datasets import Faces
 from age_datasets.drawing import draw_face
 from ordcon_jax.cli import main
+from ordcon_jax.training.engine.pace import MEASURES
 
 
 class Cli:
@@ -118,6 +119,12 @@ def labelled(people, ages=None, digests=None, **columns):
 
 def weights(run):
     return ordcon_jax.load(run).variables
+
+
+def losses_in(run):
+    """The log, without the times."""
+    lines = map(json.loads, (run / "metrics.jsonl").read_text().splitlines())
+    return [{key: line[key] for key in line.keys() - {*MEASURES}} for line in lines]
 
 
 def assert_trees_close(first, second, **tolerance):

@@ -11,11 +11,14 @@ import time
 import numpy as np
 import pytest
 from etils import epath
+from etils.epath import gpath
 
 from age_datasets import InputError
+from age_datasets.photos import alignment
+from age_datasets.storage.files import as_path
 from age_datasets.storage.locks import exclusive
 from ordcon_jax.training.engine.checkpoints import open_checkpoints
-from support import SMOKE, UNTRAINED, contents
+from support import SMOKE, UNTRAINED, assert_trees_close, contents, start, weights
 
 pytestmark = pytest.mark.usefixtures("one_device")
 
@@ -172,7 +175,9 @@ def gcs(monkeypatch):
     monkeypatch.setenv("STORAGE_EMULATOR_HOST", f"http://127.0.0.1:{port}")
     monkeypatch.setenv("GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT", "false")
     for scheme in ("gs", "gcs"):
-        monkeypatch.setitem(fsspec.config.conf, scheme, {"token": "anon", "project": "tests"})
+        anonymous = {"token": "anon", "project": "tests"}
+        monkeypatch.setitem(fsspec.config.conf, scheme, anonymous)
+        monkeypatch.setenv(f"FSSPEC_{scheme.upper()}", json.dumps(anonymous))
     server = create_server("127.0.0.1", port, in_memory=True, default_bucket="own")
     server.start()
     yield
@@ -193,6 +198,35 @@ def test_google_storage_under_either_scheme_with_passing_errors(gcs, s3, command
     result = cli.json(*command("gcs://own/run[1]"))
     assert cli.json("eval", "gs://own/run[1]")["mae"] == result["mae"]
     assert open_checkpoints(epath.Path("gs://own/run[1]/checkpoints")).restore()[0] == 25
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("service", ["s3", "gs"])
+def test_the_whole_job_in_a_bucket(service, drawn, gcs, s3, cli, tmp_path, monkeypatch):
+    """epath is told that TensorFlow is installed, so any use of that client fails."""
+    monkeypatch.setattr(gpath, "_is_tf_installed", lambda: True)
+    bucket = s3.url if service == "s3" else "gs://own"
+    monkeypatch.setenv("TFDS_DATA_DIR", f"{bucket}/data")
+    run = as_path(f"{bucket}/run")
+    command = ("train", "--data", drawn, *SMOKE, "--out", run, "--tensorboard", "--crop-size", 48)
+    command += ("--finetune-steps", 0, "--checkpoint-seconds", 0)
+    killed = start(*command, module="faulty", FAULT="SIGKILL saved")
+    killed.communicate(timeout=240)
+    assert killed.returncode == -signal.SIGKILL
+
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "another machine"))
+    monkeypatch.delattr(alignment, "read_photo")
+    result = cli.json(*command)
+    assert result["resumed_from_step"] > 0
+    assert all(b"pretrain/loss" in log.read_bytes() for log in (run / "tensorboard").iterdir())
+    cli.json("export", run, "--out", f"{bucket}/bundle")
+    assert_trees_close(weights(f"{bucket}/bundle"), weights(run), rtol=0)
+    assert cli.json("eval", run)["mae"] == result["mae"]
+    cli.json("report", run, "--out", run / "report.html")
+    assert f"{result['mae']:.2f}" in (run / "report.html").read_text()
+    (item,) = cli.json("store")["items"]
+    assert item["bytes"] > 90 * 3 * (128**2 + 48**2)
+    assert not cli.json("store", "--remove", item["name"])["items"]
 
 
 def test_other_schemes(embeddings, cli, tmp_path):

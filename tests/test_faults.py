@@ -4,15 +4,15 @@ import errno
 import json
 import shutil
 import signal
-import time
 
 import numpy as np
 import pytest
 from etils import epath
+from orbax.checkpoint import CompositeCheckpointHandler
 
 from age_datasets.storage.locks import exclusive
 from ordcon_jax.training.engine.checkpoints import open_checkpoints
-from support import assert_trees_close, contents, finish, start, weights
+from support import assert_trees_close, contents, finish, losses_in, start, weights
 
 
 @pytest.fixture
@@ -52,19 +52,17 @@ def test_a_signal_saves_and_the_same_command_resumes_exactly(
 
 @pytest.mark.long
 def test_a_killed_run_ends_bit_for_bit_like_one_left_alone(command, tmp_path):
-    options = ("--checkpoint-seconds", 0, "--pretrain-steps", 12, "--finetune-steps", 12, "--json")
+    options = ("--checkpoint-seconds", 0, "--log-every", 1, "--json")
     alone, run = start(*command(tmp_path / "alone", *options)), tmp_path / "killed"
-    for step, delay in ((4, 0.03), (15, 0.06)):
-        process = start(*command(run, *options))
-        while process.poll() is None and max(saved_steps(run), default=0) < step:
-            time.sleep(0.01)
-        time.sleep(delay)
-        process.kill()
+    for fault in ("SIGKILL saved", "SIGKILL saving"):
+        process = start(*command(run, *options), module="faulty", FAULT=fault)
         process.communicate()
-    assert finish(start(*command(run, *options)))["resumed_from_step"] >= 15
+        assert process.returncode == -signal.SIGKILL
+    assert finish(start(*command(run, *options)))["resumed_from_step"] == 1
     finish(alone)
-    for name in ("model/model.safetensors", "metrics.jsonl"):
-        assert (run / name).read_bytes() == (tmp_path / "alone" / name).read_bytes()
+    name = "model/model.safetensors"
+    assert (run / name).read_bytes() == (tmp_path / "alone" / name).read_bytes()
+    assert losses_in(run) == losses_in(tmp_path / "alone")
 
 
 def test_a_run_resumes_on_another_number_of_devices(command, at_step, cli, tmp_path):
@@ -88,13 +86,16 @@ def test_a_non_finite_loss_keeps_the_last_good_checkpoint(command, at_step, cli,
     assert cli.json(*command(tmp_path))["resumed_from_step"] == 20
 
 
-def test_a_full_disk_keeps_the_last_good_checkpoint(command, at_step, cli, tmp_path, monkeypatch):
-    def full(*_, **__):
-        raise OSError(errno.ENOSPC, "No space left on device")
+def test_a_full_disk_keeps_the_last_good_checkpoint(command, cli, tmp_path, monkeypatch):
+    finalize = CompositeCheckpointHandler.finalize
+
+    def full(*arguments):
+        if saved_steps(tmp_path):
+            raise OSError(errno.ENOSPC, "No space left on device")
+        finalize(*arguments)
 
     with monkeypatch.context() as patches:
-        finalize = "orbax.checkpoint.CompositeCheckpointHandler.finalize"
-        at_step("finetune", 2, lambda _: patches.setattr(finalize, full))
+        patches.setattr(CompositeCheckpointHandler, "finalize", full)
         assert "No space left" in cli.error(*command(tmp_path))
     assert cli.json(*command(tmp_path))["resumed_from_step"] == 20
 

@@ -1,86 +1,92 @@
 """Real processes on loopback, and remote storage on a mock of S3."""
 
+import itertools
+import signal
 import socket
-import time
 
 import pytest
 
 from age_datasets.storage.files import as_path
-from support import assert_trees_close, finish, start, weights
-
-OPTIONS = ("--preset", "smoke", "--optimizer", "lars", "--learning-rate", 2, "--log-every", 1)
+from support import SMOKE, assert_trees_close, finish, start, weights
 
 
-def pod(arguments_of, environment_of=lambda host: {}, **options):
-    """Two processes with two devices each."""
+def pod(arguments_of, hosts=2, environment_of=lambda host: {}, faults=None):
+    """Processes with a device each. `faults` are by host, as `faulty` reads them."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
-        cluster = ("--coordinator", f"127.0.0.1:{probe.getsockname()[1]}", "--hosts", 2, "--json")
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
     return [
         start(
             *arguments_of(host),
-            *cluster,
-            "--host-id",
-            host,
-            devices=2,
-            **options,
+            *("--coordinator", address, "--hosts", hosts, "--host-id", host, "--json"),
+            module="faulty",
+            FAULT=(faults or {}).get(host, ""),
             **environment_of(host),
         )
-        for host in (0, 1)
+        for host in range(hosts)
     ]
 
 
-@pytest.mark.long
-def test_two_hosts_equal_one_and_resume_after_one_is_killed(drawn, cli, tmp_path):
-    options = ("train", "--data", drawn, *OPTIONS, "--pretrain-steps", 12, "--finetune-steps", 0)
-    run = tmp_path / "pod"
-    hosts = pod(lambda _: (*options, "--out", run, "--checkpoint-seconds", 0))
-    while hosts[0].poll() is None and not list(run.glob("checkpoints/[2-9]")):
-        time.sleep(0.01)
-    hosts[1].kill()
-    time.sleep(1)
-    hosts[0].kill()  # as a scheduler would; left alone it gives up after JAX's 100 seconds
-    for host in hosts:
-        host.communicate()
+def endings(hosts):
+    """Each one's status and last line. Left to JAX, they would take five minutes."""
+    lines = [host.communicate(timeout=240)[1].splitlines() or [""] for host in hosts]
+    return [(host.returncode, own[-1]) for host, own in zip(hosts, lines, strict=True)]
 
-    hosts = pod(lambda _: (*options, "--out", run))
+
+@pytest.mark.long
+def test_four_hosts_equal_four_devices_through_a_stop_a_kill_and_a_failing_bucket(
+    drawn, s3, cli, tmp_path
+):
+    options = ("train", "--data", drawn, *SMOKE, "--optimizer", "lars", "--learning-rate", 2)
+    options += ("--chunk-size", 2, "--finetune-steps", 0, "--log-every", 1000)
+    run, requests = as_path(f"{s3.url}/run"), itertools.count()
+    s3.server.fails = lambda *_: next(requests) % 20 == 0
+
+    def launch(faults=None):
+        return pod(
+            lambda _: (*options, "--out", run, "--checkpoint-seconds", 0.001),
+            4,
+            lambda host: {
+                "TFDS_DATA_DIR": f"{s3.url}/data",
+                "XDG_CACHE_HOME": f"{tmp_path}/{host}",
+            },
+            faults,
+        )
+
+    stops = endings(launch({2: "SIGTERM 6"}))
+    saved = s3.steps("run")[-1]
+    assert saved <= 6 + 2
+    assert set(stops) == {(130, f"ordcon: stopped at step {saved}: run the same command to resume")}
+
+    statuses = [status for status, _ in endings(launch({1: "SIGKILL 16"}))]
+    assert statuses[1] == -signal.SIGKILL
+    assert all(statuses)
+
+    hosts = launch()
     alone = cli.json(*options, "--out", tmp_path / "alone")
-    first, second = map(finish, hosts)
-    assert first == second
-    assert 2 <= first["resumed_from_step"] < 12
+    first, *others = map(finish, hosts)
+    assert others == [first] * 3
+    assert saved <= first["resumed_from_step"] <= 16
     assert first["mae"] == pytest.approx(alone["mae"], abs=0.01)
     assert_trees_close(weights(run), weights(tmp_path / "alone"), atol=1e-4)
 
 
 @pytest.mark.long
-def test_hosts_that_share_only_a_bucket(embeddings, s3, cli, tmp_path):
-    run = as_path(f"{s3.url}/runs/first")
-    options = (
-        "train",
-        "--data",
-        embeddings,
-        *OPTIONS,
-        "--pretrain-steps",
-        16,
-        "--finetune-steps",
-        0,
-        "--checkpoint-seconds",
-        1,
-    )
-    hosts = pod(lambda _: (*options, "--out", run), module="buckets")
-    while hosts[0].poll() is None and not (run / "metrics.jsonl").exists():
-        time.sleep(0.01)
-    hosts[1].terminate()  # one host's pre-emption notice stops both at the same step
-    stops = [host.communicate(timeout=300)[1].splitlines()[-1] for host in hosts]
-    assert stops[0] == stops[1]
-    assert "stopped at step" in stops[0]
-
-    result, _ = map(finish, pod(lambda _: (*options, "--out", run), module="buckets"))
-    assert f"step {result['resumed_from_step']}:" in stops[0]
-    assert len(list((run / "checkpoints").iterdir())) == 2
-    cli.json(*options, "--out", tmp_path / "alone")
-    assert_trees_close(weights(run), weights(tmp_path / "alone"), atol=1e-4)
-    assert cli.json("eval", run)["mae"] == pytest.approx(result["mae"], abs=1e-4)
+@pytest.mark.parametrize(
+    ("host", "fault", "status", "message"),
+    [
+        (1, "error 5", 1, "ZeroDivisionError: a fault of this host's"),
+        (0, "SIGTERM scoring", 130, "stopped: run the same command to resume"),
+    ],
+)
+def test_what_ends_one_host_ends_all_with_its_message(
+    host, fault, status, message, embeddings, tmp_path
+):
+    command = ("train", "--data", embeddings, *SMOKE, "--finetune-steps", 0, "--out", tmp_path)
+    ends = endings(pod(lambda _: command, faults={host: fault}))
+    assert ends[host] == (status, f"ordcon: {message}")
+    assert ends[1 - host] == (status, f"ordcon: host {host}: {message}")
+    assert (tmp_path / "run.json").exists() == (tmp_path / "checkpoints").exists()
 
 
 def test_a_remote_store_is_mirrored_on_a_host_that_never_prepared_it(
@@ -102,9 +108,10 @@ def test_a_remote_store_is_mirrored_on_a_host_that_never_prepared_it(
     assert (open_prepared(location, "absent", DataOptions()).framed(small).images == cut).all()
 
 
+@pytest.mark.long
 def test_unshared_storage_is_refused_at_the_start(embeddings, tmp_path):
     hosts = pod(
-        lambda host: ("train", "--data", embeddings, *OPTIONS, "--out", tmp_path / f"disk{host}")
+        lambda host: ("train", "--data", embeddings, *SMOKE, "--out", tmp_path / f"disk{host}")
     )
     for host in hosts:
         assert "host 1 does not see what host 0 writes" in host.communicate(timeout=300)[1]

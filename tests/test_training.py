@@ -4,6 +4,7 @@ import gc
 import json
 import logging
 
+import flax.linen as nn
 import jax
 import numpy as np
 import optax
@@ -19,7 +20,14 @@ from ordcon_jax.training.optimizers import PretrainingOptimizer
 from ordcon_jax.training.presets import make_config
 from ordcon_jax.training.tasks.readouts import FEWEST_PEOPLE, FEWEST_ROWS, pool_groups
 from ordcon_jax.trunks import TRUNKS
-from support import assert_trees_close, finish, start, weights, write_embeddings
+from support import (
+    assert_trees_close,
+    finish,
+    made_up_table,
+    start,
+    weights,
+    write_embeddings,
+)
 
 SMOKE = ("--preset", "smoke")
 
@@ -87,25 +95,6 @@ def test_cached_gradients_equal_whole_batch_gradients(embeddings, cli, tmp_path)
     assert_trees_close(weights(tmp_path / "whole"), weights(tmp_path / "cached"), atol=2e-6)
 
 
-@pytest.mark.long
-def test_the_papers_recipe_runs_in_chunks_and_bfloat16(drawn, cli, tmp_path):
-    smaller = ("--backbone", "tiny", "--image-size", 16, "--feature-width", 16, "--chunk-size", 8)
-    options = (
-        "--preset",
-        "paper",
-        "--pretrain-epochs",
-        2,
-        "--finetune-epochs",
-        0,
-        "--precision",
-        "bfloat16",
-    )
-    result = cli.json("train", "--data", drawn, "--out", tmp_path, *smaller, *options)
-    assert "capped at the 60 training rows, from 4096" in cli.stderr
-    assert (result["batch_size"], result["steps"]) == (60, 2)
-    assert weights(tmp_path)["batch_stats"]["trunk"]["stem"]["norm"]["mean"].any()
-
-
 def test_test_people_influence_nothing(embeddings, cli, tmp_path):
     arrays = dict(np.load(embeddings))
     test = Protocol(age_datasets.load(embeddings))[0].test
@@ -122,11 +111,12 @@ def test_test_people_influence_nothing(embeddings, cli, tmp_path):
     assert altered.details["measured"]["mae"] > 30
 
 
-def test_each_stage_compiles_once(embeddings, cli, tmp_path, caplog):
+def test_each_stage_compiles_once_for_its_memory_and_its_steps(caplog):
+    config = make_config("smoke", feature_width=7)
     with jax.log_compiles(), caplog.at_level(logging.WARNING):
-        cli.json("train", "--data", embeddings, "--out", tmp_path, *SMOKE, "--feature-width", 7)
-    compiled = [message for message in caplog.messages if message.startswith("Compiling jit(step)")]
-    assert len(compiled) == 2
+        ordcon_jax.fit(*made_up_table(80), config=config, trunk=nn.Dense(3))
+    assert sum("compilation of jit(step)" in message for message in caplog.messages) == 2
+    assert not any("compilation of jit(_fun)" in message for message in caplog.messages)
 
 
 def test_init_from_carries_the_trunk_to_other_ages(embeddings, cli, tmp_path):

@@ -20,6 +20,7 @@ from ordcon_jax.training.engine.run import Kind, Run
 from ordcon_jax.training.examples import Examples, Repeated
 from ordcon_jax.training.forecast import StageForecast, forecast, forecast_whole, seconds_per_row
 from ordcon_jax.training.frozen import FrozenTrunk
+from ordcon_jax.training.presets import Recipe
 from ordcon_jax.training.tasks import TASKS
 from ordcon_jax.training.tasks.base import Task, precision_of
 
@@ -57,10 +58,16 @@ def dry_run(
     if kind == "crossval":
         whole.check_claim(kind, recipe.config, folds.data.record())
         runs = list(fold_runs(whole, recipe, len(folds.protocol)))
-    for own, run in reversed(runs):
+
+    def checked(own: Recipe, run: Run) -> Fold:
         fold = Fold.open(folds.data, folds.split(own.config.splitting.fold, run), own)
         if run is whole or hosts.on_leader(run.folder.exists):
             run.check_claim("train", own.config, fold.record)
+        return fold
+
+    fold, run = checked(*runs[0]), runs[0][1]
+    for later in runs[1:]:
+        checked(*later)
 
     devices, room = asked.plan_devices or jax.device_count(), Room.here()
     if asked.plan_memory:

@@ -85,9 +85,9 @@ def make_step(program: Program) -> Any:
     # pmap never lets go of what it compiles, until a long search reaches Linux's limit on maps.
     # Compiled by jit, the step is freed with this function, and is quicker to call.
     whole, split = _sharding(), _sharding(AXIS)
-    return jax.jit(
-        spread(), in_shardings=(whole, split, whole), out_shardings=whole, donate_argnums=0
-    )
+    alone = spread()
+    del alone.lower  # jit would take it for its own
+    return jax.jit(alone, in_shardings=(whole, split, whole), out_shardings=whole, donate_argnums=0)
 
 
 def _agreed(leaf: jax.Array) -> jax.Array:

@@ -1,0 +1,59 @@
+"""A dry run's memory and time beside those of the run that follows it. It reads Linux's /proc.
+
+python benchmarks/dry_run.py OUT [ordcon train's flags]
+"""
+
+import contextlib
+import ctypes
+import io
+import json
+import re
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+from ordcon_jax.cli import main
+from ordcon_jax.cli.process import keep_compiled_programs
+
+
+def resident(field: str) -> int:
+    return 1024 * int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+
+
+def compare(out: str, *flags: str) -> None:
+    command = ["train", "--out", out, *flags, "--json"]
+    dry = [sys.executable, "-m", "ordcon_jax", *command, "--dry-run"]
+    plan = json.loads(subprocess.run(dry, check=True, stdout=subprocess.PIPE).stdout)
+    keep_compiled_programs()
+    from ordcon_jax.training.engine import loop
+
+    replicate, validate = loop.replicate, loop._Loop._validate
+    before, peaks, starts = [], [], []
+
+    def placing(state: Any) -> Any:
+        """From here, with the step compiled, to the stage's first validation."""
+        ctypes.CDLL(None).malloc_trim(0)
+        Path("/proc/self/clear_refs").write_text("5")
+        before.append(resident("VmRSS") - sum(leaf.nbytes for leaf in loop.jax.tree.leaves(state)))
+        starts.append(time.perf_counter())
+        return replicate(state)
+
+    def validating(*arguments: Any) -> str:
+        if len(peaks) < len(before):
+            peaks.append(resident("VmHWM") - before[-1])
+        return validate(*arguments)
+
+    loop.replicate, loop._Loop._validate = placing, validating  # type: ignore[assignment,method-assign]
+    with contextlib.redirect_stdout(io.StringIO()):
+        main(command)
+    seconds = time.perf_counter() - starts[0]
+    for stage, peak in zip(plan["stages"], peaks, strict=False):
+        planned = stage["memory_bytes"]
+        print(f"{stage['name']}: {planned / 1e6:.0f} MB planned, {peak / 1e6:.0f} MB at the peak")
+    print(f"{plan['seconds']:.0f} s planned, {seconds:.0f} s from the first step to the result")
+
+
+if __name__ == "__main__":
+    compare(*sys.argv[1:])

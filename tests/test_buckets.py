@@ -1,6 +1,7 @@
 """Nothing in a bucket is lost, with the real clients against mocks on loopback."""
 
 import errno
+import gc
 import itertools
 import json
 import shutil
@@ -226,6 +227,7 @@ def test_the_whole_job_in_a_bucket(service, drawn, gcs, s3, cli, tmp_path, monke
     assert f"{result['mae']:.2f}" in (run / "report.html").read_text()
     (item,) = cli.json("store")["items"]
     assert item["bytes"] > 90 * 3 * (128**2 + 48**2)
+    gc.collect()  # the commands above have left their maps of the crops to it
     assert not cli.json("store", "--remove", item["name"])["items"]
 
 

@@ -112,7 +112,7 @@ def test_test_people_influence_nothing(embeddings, cli, tmp_path):
 
 
 def test_each_stage_compiles_once_for_its_memory_and_its_steps(caplog):
-    config = make_config("smoke", feature_width=7)
+    config = make_config("smoke", feature_width=7, objective="ordcon")
     with jax.log_compiles(), caplog.at_level(logging.WARNING):
         ordcon_jax.fit(*made_up_table(80), config=config, trunk=nn.Dense(3))
     assert sum("compilation of jit(step)" in message for message in caplog.messages) == 2

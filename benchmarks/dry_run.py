@@ -28,24 +28,30 @@ def compare(out: str, *flags: str) -> None:
     plan = json.loads(subprocess.run(dry, check=True, stdout=subprocess.PIPE).stdout)
     keep_compiled_programs()
     from ordcon_jax.training.engine import loop
+    from ordcon_jax.training.engine.keeper import Keeper
 
-    replicate, validate = loop.replicate, loop._Loop._validate
-    before, peaks, starts = [], [], []
+    place, validate = loop.starting_state, loop._Loop._validate
+    write, before, peaks, starts = Keeper._write, [], [], []
 
-    def placing(state: Any) -> Any:
+    def placing(*arguments: Any) -> Any:
         """From here, with the step compiled, to the stage's first validation."""
         ctypes.CDLL(None).malloc_trim(0)
         Path("/proc/self/clear_refs").write_text("5")
-        before.append(resident("VmRSS") - sum(leaf.nbytes for leaf in loop.jax.tree.leaves(state)))
+        before.append(resident("VmRSS"))
         starts.append(time.perf_counter())
-        return replicate(state)
+        return place(*arguments)
 
     def validating(*arguments: Any) -> str:
         if len(peaks) < len(before):
             peaks.append(resident("VmHWM") - before[-1])
         return validate(*arguments)
 
-    loop.replicate, loop._Loop._validate = placing, validating  # type: ignore[assignment,method-assign]
+    def writing(keeper: Keeper, *arguments: Any) -> None:
+        """To the end, so that a checkpoint's copies do not count as the next stage's step."""
+        write(keeper, *arguments)
+        keeper.let_writing_end()
+
+    loop.starting_state, loop._Loop._validate, Keeper._write = placing, validating, writing
     with contextlib.redirect_stdout(io.StringIO()):
         main(command)
     seconds = time.perf_counter() - starts[0]

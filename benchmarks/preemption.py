@@ -12,7 +12,12 @@ import time
 from pathlib import Path
 
 KILLS = 10
-OPTIONS = ["--preset=smoke", "--pretrain-steps=900", "--finetune-steps=900", "--checkpoint-seconds=0"]
+OPTIONS = [
+    "--preset=smoke",
+    "--pretrain-steps=900",
+    "--finetune-steps=900",
+    "--checkpoint-seconds=0",
+]
 
 
 def train(out: Path) -> subprocess.Popen[bytes]:

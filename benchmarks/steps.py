@@ -7,7 +7,7 @@ import numpy as np
 
 from ordcon_jax import Config
 from ordcon_jax.cli.process import keep_freed_memory
-from ordcon_jax.training.engine.steps import make_step, replicate
+from ordcon_jax.training.engine.steps import make_step, starting_state
 from ordcon_jax.training.examples import Examples
 from ordcon_jax.training.presets import Situation, resolve
 from ordcon_jax.training.tasks import OrderedTask
@@ -23,7 +23,7 @@ def our_step(config: Config) -> Callable[[], float]:
     task = OrderedTask(resolve(config, Situation()), examples)
     stage = task.stages()[0]
     step, batch = make_step.__wrapped__(stage.program), stage.batch(0)  # never a shared one
-    state = replicate(jax.device_get(stage.program.first_state(task.initialise())))
+    state = starting_state(stage.program, task.initialise())
 
     def take() -> float:
         nonlocal state

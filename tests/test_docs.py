@@ -1,7 +1,7 @@
 """The examples in the manual and in docstrings run."""
 
 import doctest
-import importlib
+import importlib.util
 import pkgutil
 import re
 from pathlib import Path
@@ -20,12 +20,19 @@ MODULES = [
 ]
 
 
+def examples_in(text):
+    """Those with TFDS's records need a package that it brings only on Linux."""
+    has_records = importlib.util.find_spec("array_record")
+    examples = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
+    return [example for example in examples if has_records or "tfds." not in example]
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_pages_examples_run_and_its_links_lead_somewhere(page, tmp_path, monkeypatch):
     (tmp_path / "tests").symlink_to(ROOT / "tests")
     monkeypatch.chdir(tmp_path)
     text = page.read_text()
-    for example in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
+    for example in examples_in(text):
         exec(example, {})
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
         target = page.parent / file if file else page
@@ -42,7 +49,7 @@ def test_the_released_manuals_examples_still_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     today = "".join(page.read_text() for page in PAGES)
     released = (ROOT / "tests/stored/released-examples.md").read_text()
-    for example in re.findall(r"```python\n(.*?)```", released, re.DOTALL):
+    for example in examples_in(released):
         if f"```python\n{example}```" not in today:  # the others have just been run
             exec(example, {})
 

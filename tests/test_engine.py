@@ -10,6 +10,7 @@ import jax
 import numpy as np
 import optax
 import pytest
+from flax import serialization
 
 import ordcon_jax
 from ordcon_jax.inference import batching
@@ -19,13 +20,17 @@ from ordcon_jax.training.config import Operations
 from ordcon_jax.training.engine.checkpoints import Checkpoints
 from ordcon_jax.training.engine.loop import Stage, run_stages
 from ordcon_jax.training.engine.run import Run
-from ordcon_jax.training.engine.steps import Program
+from ordcon_jax.training.engine.steps import Program, make_step, starting_state
 from ordcon_jax.training.tasks.ordered import OrderedTask
 from support import SMOKE, assert_trees_close, losses_in, made_up_table, weights
 
 
 def counting(variables, batch, step):
     return {"loss": -variables["params"]["count"]}, {}
+
+
+def counting_all(variables, batch, step):
+    return {"loss": -variables["params"].sum()}, {}
 
 
 def count_to(steps, folder, at_each, **operations):
@@ -36,6 +41,16 @@ def count_to(steps, folder, at_each, **operations):
     stage = Stage("only", steps, Program(counting, lambda: optax.sgd(1.0)), batch, rows=4)
     first = {"params": {"count": np.float32(0)}}
     return run_stages([stage], lambda: first, Run(folder), Operations(**operations))
+
+
+def test_a_step_overwrites_none_of_the_arrays_that_it_began_from():
+    program = Program(counting_all, lambda: optax.sgd(1.0), averaging=0.5)
+    aligned = np.asarray(jax.numpy.zeros(4096))  # a CPU device can take such memory as it is
+    variables, batch = {"params": aligned}, {"rows": np.zeros(jax.local_device_count())}
+    saved = serialization.to_state_dict(program.first_state(variables)) | {"average": aligned}
+    for state in (starting_state(program, variables), starting_state(program, variables, saved)):
+        assert make_step(program)(state, batch, np.int32(0))[0]["variables"]["params"].all()
+        assert not aligned.any()
 
 
 def test_the_steps_go_on_while_a_checkpoint_is_written(tmp_path, monkeypatch):

@@ -28,9 +28,9 @@ def batches(monkeypatch):
     """The ages and the people in each batch."""
     seen, original = [], Task.batch_of
 
-    def batch_of(self, chosen):
+    def batch_of(self, stage, chosen):
         seen.append((self.targets[chosen], self.examples.groups[self.rows[chosen]]))
-        return original(self, chosen)
+        return original(self, stage, chosen)
 
     monkeypatch.setattr(Task, "batch_of", batch_of)
     return seen

@@ -17,7 +17,7 @@ from ordcon_jax.training.chunking import Room, fit_stage
 from ordcon_jax.training.engine import hosts, memory
 from ordcon_jax.training.engine.batches import per_device
 from ordcon_jax.training.engine.loop import Stage
-from ordcon_jax.training.engine.steps import Variables, make_step, replicate
+from ordcon_jax.training.engine.steps import Variables, make_step, starting_state
 from ordcon_jax.training.tasks.base import Length, Task
 
 _TIMED_SECONDS, _MOST_TIMED = 3.0, 30
@@ -63,7 +63,7 @@ def forecast_whole(stage: Stage, variables: Variables, devices: int) -> StageFor
 def step_seconds(stage: Stage, variables: Variables) -> float:
     """With the reading of its batches."""
     take_step = make_step(stage.program)
-    state = replicate(jax.tree.map(np.array, stage.program.first_state(variables)))
+    state = starting_state(stage.program, variables)
     take_step.lower(state, stage.batch(0), np.int32(0)).compile()
 
     def take(count: int) -> None:

@@ -28,8 +28,8 @@ from ordcon_jax.training.engine.steps import (
     State,
     Variables,
     make_step,
-    replicate,
     require_finite,
+    starting_state,
 )
 
 _UNVALIDATED = "unvalidated"  # in a checkpoint: its step's validation was cut short
@@ -99,9 +99,8 @@ def run_stages(
                 variables = saved["variables"] if done else loop.best["variables"]
                 if stage.begin and not done:
                     variables = stage.begin(variables)
-                state = stage.program.first_state(variables)
-                state = serialization.from_state_dict(state, saved) if done else state
-                loop.run(stage, replicate(_on_host(state)), first, done, is_unvalidated)
+                state = starting_state(stage.program, variables, saved if done else None)
+                loop.run(stage, state, first, done, is_unvalidated)
             first += stage.steps
     return Outcome(loop.best["variables"], int(loop.best["step"]), resumed)
 

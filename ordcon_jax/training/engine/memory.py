@@ -11,7 +11,7 @@ import psutil
 
 from age_datasets.errors import is_out_of_memory
 from ordcon_jax.training.engine import hosts
-from ordcon_jax.training.engine.steps import Batch, Program, Variables, make_step, replicate
+from ordcon_jax.training.engine.steps import Batch, Program, Variables, make_step, starting_state
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 # A CPU's memory also holds the data, the checkpoints' copies and other programs.
@@ -38,9 +38,9 @@ def step_bytes(program: Program, variables: Variables, batch: Batch) -> float:
 
     Infinite if the compiler itself runs out, as those of GPUs and TPUs can.
     """
-    shapes = jax.eval_shape(program.first_state, variables)
+    zeros = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), variables)
     try:
-        state = replicate(jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes))
+        state = starting_state(program, zeros)
         used = make_step(program).lower(state, batch, np.int32(0)).compile().memory_analysis()
         passed = used.argument_size_in_bytes + used.output_size_in_bytes - used.alias_size_in_bytes
         own = passed + used.temp_size_in_bytes

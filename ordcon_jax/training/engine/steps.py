@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from flax import serialization
 
 from age_datasets import InputError
 
@@ -45,7 +46,9 @@ class Program:
 
     def first_state(self, variables: Variables) -> State:
         state = {"variables": variables, "optimizer": self.optimizer().init(variables["params"])}
-        return state | ({"average": variables["params"]} if self.averaging else {})
+        if self.averaging:
+            state["average"] = jax.tree.map(jnp.copy, variables["params"])
+        return state
 
     def result(self, state: State) -> Variables:
         return state["variables"] | ({"params": state["average"]} if self.averaging else {})
@@ -102,8 +105,16 @@ def require_finite(tree: Any, step: int) -> None:
         )
 
 
-def replicate(state: State) -> State:
-    """Place the state as a step returns it; otherwise the second step would compile again."""
+def starting_state(program: Program, variables: Variables, saved: State | None = None) -> State:
+    """On the devices, in buffers of its own, since each step overwrites them.
+
+    It is placed as a step returns it; otherwise the second step would compile again.
+    """
+    if saved:
+        shapes = jax.eval_shape(program.first_state, variables)
+        state = serialization.from_state_dict(shapes, saved)
+        return jax.device_put(state, _sharding(), may_alias=False)
+    state = program.first_state(jax.device_put(variables, _sharding(), may_alias=False))
     return jax.device_put(state, _sharding())
 
 

@@ -7,6 +7,7 @@ python benchmarks/pod.py
 
 import itertools
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -26,7 +27,7 @@ from buckets import S3Server
 
 HOSTS = 4
 OPTIONS = ["--preset=smoke", "--optimizer=lars", "--learning-rate=2", "--chunk-size=2"]
-OPTIONS += ["--pretrain-steps=40", "--log-every=1000", "--checkpoint-seconds=5"]
+OPTIONS += ["--pretrain-steps=30", "--log-every=1000", "--checkpoint-seconds=5"]
 Process = subprocess.Popen[str]
 
 
@@ -66,10 +67,12 @@ def disturb(out: str, host: int, number: signal.Signals) -> None:
         time.sleep(0.5)
     hosts[host].send_signal(number)
     sent = time.monotonic()
-    told = [process.communicate()[1].strip().splitlines()[-1][:90] for process in hosts]
+    told = [process.communicate()[1] for process in hosts]
     statuses = [process.returncode for process in hosts]
     print(f"{number.name} to host {host}: all ended in {time.monotonic() - sent:.0f} s, {statuses}")
-    print(f"  host 3: {told[3]}")
+    print(
+        "  host 3:", *re.findall(r"^ordcon: .{1,120}", told[3], re.MULTILINE) or ["aborted by JAX"]
+    )
 
 
 def difference(*runs: str) -> float:

@@ -1,12 +1,16 @@
 """Real processes on loopback, and remote storage on a mock of S3."""
 
+import dataclasses
 import itertools
 import signal
 import socket
 
+import numpy as np
 import pytest
 
+from age_datasets.protocols.lineage import Lineage
 from age_datasets.storage.files import as_path
+from ordcon_jax.synthesis.ageing import Ager
 from support import SMOKE, assert_trees_close, finish, start, weights
 
 
@@ -35,23 +39,15 @@ def endings(hosts):
 
 @pytest.mark.long
 def test_four_hosts_equal_four_devices_through_a_stop_a_kill_and_a_failing_bucket(
-    drawn, s3, cli, tmp_path
+    embeddings, s3, cli, tmp_path
 ):
-    options = ("train", "--data", drawn, *SMOKE, "--optimizer", "lars", "--learning-rate", 2)
+    options = ("train", "--data", embeddings, *SMOKE, "--optimizer", "lars", "--learning-rate", 2)
     options += ("--chunk-size", 2, "--finetune-steps", 0, "--log-every", 1000)
     run, requests = as_path(f"{s3.url}/run"), itertools.count()
     s3.server.fails = lambda *_: next(requests) % 20 == 0
 
     def launch(faults=None):
-        return pod(
-            lambda _: (*options, "--out", run, "--checkpoint-seconds", 0.001),
-            4,
-            lambda host: {
-                "TFDS_DATA_DIR": f"{s3.url}/data",
-                "XDG_CACHE_HOME": f"{tmp_path}/{host}",
-            },
-            faults,
-        )
+        return pod(lambda _: (*options, "--out", run, "--checkpoint-seconds", 0), 4, faults=faults)
 
     stops = endings(launch({2: "SIGTERM 6"}))
     saved = s3.steps("run")[-1]
@@ -87,6 +83,30 @@ def test_what_ends_one_host_ends_all_with_its_message(
     assert ends[host] == (status, f"ordcon: {message}")
     assert ends[1 - host] == (status, f"ordcon: host {host}: {message}")
     assert (tmp_path / "run.json").exists() == (tmp_path / "checkpoints").exists()
+
+
+@pytest.mark.long
+def test_hosts_that_share_only_a_bucket_divide_the_views_and_the_features(
+    drawn, stored, s3, cli, tmp_path
+):
+    ager = Ager.read(as_path(stored / "format-2/guided-generator"))
+    dataclasses.replace(ager, lineage=Lineage()).write(as_path(tmp_path))
+    options = ("train", "--data", drawn, *SMOKE, "--task", "identity", "--frozen-layers", "all")
+    options += ("--views", "generator", "--views-from", tmp_path)
+    options += ("--age-group-years", 30, "--finetune-steps", 0, "--false-accept-rate", 0.1)
+    hosts = pod(
+        lambda _: (*options, "--out", f"{s3.url}/run"),
+        environment_of=lambda host: {
+            "TFDS_DATA_DIR": f"{s3.url}/data",
+            "XDG_CACHE_HOME": str(tmp_path / "hosts" / str(host)),
+        },
+    )
+    alone = cli.json(*options, "--out", tmp_path / "alone")
+    assert [finish(host)["rank1"] for host in hosts] == [alone["rank1"]] * 2
+    assert_trees_close(weights(f"{s3.url}/run"), weights(tmp_path / "alone"), atol=1e-3)
+    first, second = tmp_path.glob("hosts/*/**/views_*.npy")
+    np.testing.assert_array_equal(np.load(first), np.load(second))
+    assert len(list(tmp_path.glob("hosts/*/**/features-*.npy"))) == 4
 
 
 def test_a_remote_store_is_mirrored_on_a_host_that_never_prepared_it(

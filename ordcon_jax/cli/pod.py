@@ -10,8 +10,10 @@ import os
 import threading
 import time
 import traceback
+import uuid
 from collections.abc import Iterator
 from concurrent import futures
+from pathlib import Path
 from typing import Any, NoReturn
 
 import jax
@@ -22,6 +24,7 @@ from ordcon_jax.training.engine import hosts
 
 _KEY = "ordcon/failure"
 _LOOK_SECONDS = 0.25
+_MEETING_MILLISECONDS = 300_000
 # For a host to leave its work by itself, to finish writing, and to hear from the others.
 _GRACE_SECONDS, _DUTY_SECONDS, _PARTING_SECONDS = 3, 12, 13
 
@@ -39,6 +42,22 @@ def ending_together() -> Iterator[None]:
         pod.fail(error)
     finished.set()
     watcher.join()
+
+
+def do_all_share(folder: Path) -> bool:
+    """Whether it is one folder on every host. This compiles nothing."""
+    client, mark = distributed.global_state.client, folder / ".mark"
+    assert client
+    if hosts.is_leader():
+        with contextlib.suppress(OSError), mark.open("x") as file:
+            file.write(uuid.uuid4().hex)
+    client.wait_at_barrier("ordcon/marked", _MEETING_MILLISECONDS)
+    seen = uuid.uuid4().hex
+    with contextlib.suppress(OSError):
+        seen = mark.read_text()
+    client.key_value_set(f"ordcon/marks/{jax.process_index()}", seen)
+    client.wait_at_barrier("ordcon/looked", _MEETING_MILLISECONDS)
+    return len({one for _, one in client.key_value_dir_get("ordcon/marks")}) == 1
 
 
 class _Pod:

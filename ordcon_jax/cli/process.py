@@ -8,6 +8,7 @@ import platform
 import signal
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 
 import filelock
 import platformdirs
@@ -18,6 +19,7 @@ from ordcon_jax.cli.output import with_flags
 from ordcon_jax.training.engine.launch import Cluster
 from ordcon_jax.training.engine.signals import Stopped, handling
 
+_CACHE_VARIABLE = "JAX_COMPILATION_CACHE_DIR"
 _MOST_COMPILED_BYTES = 2 * 10**9
 
 
@@ -48,11 +50,8 @@ def training(cluster: Cluster) -> Iterator[None]:
     try:
         with contextlib.ExitStack() as held:
             if cluster != Cluster():
-                from ordcon_jax.cli.pod import ending_together
-
                 os.dup2(2, 1)
-                cluster.join()
-                held.enter_context(ending_together())
+                _join(cluster, held)
             held.enter_context(handling(_stop, signal.SIGTERM))
             keep_freed_memory()
             yield
@@ -62,6 +61,23 @@ def training(cluster: Cluster) -> Iterator[None]:
         os.close(stdout)
 
 
+def _join(cluster: Cluster, held: contextlib.ExitStack) -> None:
+    import jax
+
+    from ordcon_jax.cli.pod import do_all_share, ending_together
+
+    cluster.join()
+    held.enter_context(ending_together())
+    # JAX lets host 0 alone fill the cache, and GPUs that compile together must not wait for it.
+    is_shared = do_all_share(folder := _compiled_folder())
+    if not is_shared and os.environ.get(_CACHE_VARIABLE) == str(folder):
+        jax.config.update("jax_enable_compilation_cache", False)
+
+
+def _compiled_folder() -> Path:
+    return platformdirs.user_cache_path("ordcon-jax") / "compiled"
+
+
 def _stop(_: int) -> None:
     """Outside the training loop there is nothing to save."""
     raise Stopped()
@@ -69,13 +85,13 @@ def _stop(_: int) -> None:
 
 def keep_compiled_programs() -> None:
     """In the user's own cache, unless they have chosen a place. Call before JAX is imported."""
-    if "jax" in sys.modules or "JAX_COMPILATION_CACHE_DIR" in os.environ:
+    if "jax" in sys.modules or _CACHE_VARIABLE in os.environ:
         return
-    folder = platformdirs.user_cache_path("ordcon-jax") / "compiled"
+    folder = _compiled_folder()
     with contextlib.suppress(OSError):  # a home that cannot be written to, or locked in
         folder.mkdir(0o700, parents=True, exist_ok=True)  # what is found there is run
         with filelock.FileLock(folder / LOCK_FILE, 1, fallback_to_soft=False):
-            os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
+            os.environ[_CACHE_VARIABLE] = str(folder)
             os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(_MOST_COMPILED_BYTES))
             os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
 

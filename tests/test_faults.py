@@ -10,9 +10,10 @@ import pytest
 from etils import epath
 from orbax.checkpoint import CompositeCheckpointHandler
 
+from age_datasets.photos import decoding
 from age_datasets.storage.locks import exclusive
 from ordcon_jax.training.engine.checkpoints import open_checkpoints
-from support import assert_trees_close, contents, finish, losses_in, start, weights
+from support import assert_trees_close, contents, finish, losses_in, save_face, start, weights
 
 
 @pytest.fixture
@@ -63,6 +64,17 @@ def test_a_killed_run_ends_bit_for_bit_like_one_left_alone(command, tmp_path):
     name = "model/model.safetensors"
     assert (run / name).read_bytes() == (tmp_path / "alone" / name).read_bytes()
     assert losses_in(run) == losses_in(tmp_path / "alone")
+
+
+def test_a_signal_while_photos_are_read_stops_the_command_and_blames_no_photo(
+    cli, tmp_path, monkeypatch
+):
+    save_face(tmp_path / "photos" / "age30.jpg", person=77)
+    with monkeypatch.context() as patches:
+        patches.setattr(decoding, "_to_rgb", lambda _: signal.raise_signal(signal.SIGTERM))
+        stop = cli.error("train", "--data", tmp_path / "photos", "--out", tmp_path / "run")
+    assert stop == "ordcon: stopped: run the same command to resume"
+    assert not cli.json("data", tmp_path / "photos")["skipped"]
 
 
 def test_a_run_resumes_on_another_number_of_devices(command, at_step, cli, tmp_path):

@@ -107,6 +107,8 @@ def test_hosts_that_share_only_a_bucket_divide_the_views_and_the_features(
     first, second = tmp_path.glob("hosts/*/**/views_*.npy")
     np.testing.assert_array_equal(np.load(first), np.load(second))
     assert len(list(tmp_path.glob("hosts/*/**/features-*.npy"))) == 4
+    scorers = pod(lambda _: ("eval", tmp_path / "alone"))
+    assert [finish(host)["eer"] for host in scorers] == pytest.approx([alone["eer"]] * 2)
 
 
 def test_a_remote_store_is_mirrored_on_a_host_that_never_prepared_it(

@@ -7,7 +7,9 @@ from age_datasets import DataOptions
 from age_datasets.options import DatasetName
 from ordcon_jax.cli.output import show
 from ordcon_jax.cli.parsing import Output, parse, positional
+from ordcon_jax.cli.process import training
 from ordcon_jax.cli.results import result_lines
+from ordcon_jax.training.engine.launch import Cluster
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,17 +38,16 @@ class Arguments:
     distractors: str | None = None
     """Identity: a set of other people's faces, for the MegaFace protocol."""
     output: Output
+    cluster: Cluster
 
 
 def run(arguments: Sequence[str]) -> None:
     args = parse(arguments, Arguments, "eval")
-    from ordcon_jax.evaluation.evaluate import evaluate
+    with training(args.cluster):
+        from ordcon_jax.evaluation.evaluate import evaluate
 
-    result = evaluate(
-        args.run,
-        args.data,
-        DataOptions(**vars(args.reading)),
-        pairs=args.pairs,
-        distractors=args.distractors,
-    )
+        reading = DataOptions(**vars(args.reading))
+        result = evaluate(
+            args.run, args.data, reading, pairs=args.pairs, distractors=args.distractors
+        )
     show(result, args.output.json, result_lines)

@@ -79,8 +79,8 @@ def _compiled_folder() -> Path:
 
 
 def _stop(_: int) -> None:
-    """Outside the training loop there is nothing to save."""
-    raise Stopped()
+    """Outside the training loop there is nothing to save. No reader may take this for damage."""
+    raise KeyboardInterrupt(str(Stopped()))
 
 
 def keep_compiled_programs() -> None:

@@ -16,6 +16,7 @@ from ordcon_jax.settings import flat
 from ordcon_jax.training.chunking import Room, kept_chunks
 from ordcon_jax.training.config import Config, Rehearsal
 from ordcon_jax.training.engine import hosts, memory
+from ordcon_jax.training.engine.metrics_log import tensorboard_writer
 from ordcon_jax.training.engine.run import Kind, Run
 from ordcon_jax.training.examples import Examples, Repeated
 from ordcon_jax.training.forecast import StageForecast, forecast, forecast_whole, seconds_per_row
@@ -68,6 +69,8 @@ def dry_run(
     fold, run = checked(*runs[0]), runs[0][1]
     for later in runs[1:]:
         checked(*later)
+    if recipe.config.operations.tensorboard:
+        tensorboard_writer()
 
     devices, room = asked.plan_devices or jax.device_count(), Room.here()
     if asked.plan_memory:

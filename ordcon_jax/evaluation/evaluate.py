@@ -20,9 +20,11 @@ from ordcon_jax.evaluation.results import MegaFace, Result, score_split
 from ordcon_jax.evaluation.scoring import Context
 from ordcon_jax.evaluation.splits import protocol_name, read_split
 from ordcon_jax.inference.bundle import read_bundle
+from ordcon_jax.inference.intake import Inputs
 from ordcon_jax.inference.model import Model
 from ordcon_jax.labels import AGE
 from ordcon_jax.training.config import Config
+from ordcon_jax.training.engine import sharing
 from ordcon_jax.training.engine.run import Run
 
 _DISTRACTORS_AT_A_TIME = 2**14
@@ -115,10 +117,14 @@ def unseen_part(faces: Faces, model: Model) -> Split:
     return Split(NO_ROWS, NO_ROWS, np.flatnonzero(~copies), note=note)
 
 
+def _embedded(model: Model, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
+    return model.embedding(sharing.encode(model.encoder, model.variables, inputs, rows))
+
+
 def _score_pairs(model: Model, faces: Faces, listing: str) -> Result:
     pairs = read_pairs(listing, faces)
     rows, places = np.unique([pairs.left, pairs.right], return_inverse=True)
-    left, right = model.features_in(faces, rows)[places]
+    left, right = _embedded(model, model.read_set(faces), rows)[places]
     scores = (left * right).sum(-1)
     accuracies = fold_accuracies(scores, pairs)
     figures = PairFigures(
@@ -141,11 +147,10 @@ def _score_megaface(model: Model, faces: Faces, rows: np.ndarray, source: str) -
 
     def blocks() -> Iterator[np.ndarray]:
         for start in range(0, len(usable), _DISTRACTORS_AT_A_TIME):
-            yield model.embedding(
-                model.encode(inputs, usable[start : start + _DISTRACTORS_AT_A_TIME])
-            )
+            yield _embedded(model, inputs, usable[start : start + _DISTRACTORS_AT_A_TIME])
 
-    outcomes = megaface_hits(model.features_in(faces, rows), faces.people[rows], blocks())
+    probes = _embedded(model, model.read_set(faces), rows)
+    outcomes = megaface_hits(probes, faces.people[rows], blocks())
     if not len(outcomes) or not len(usable):
         raise InputError(
             "MegaFace needs two photos of a test person, and distractors from another set"

@@ -22,6 +22,7 @@ from ordcon_jax.training.engine.pace import Pace
 from ordcon_jax.training.engine.run import Run
 from ordcon_jax.training.engine.signals import Stopped, is_stop_requested
 from ordcon_jax.training.engine.steps import (
+    RATE,
     Batch,
     Metrics,
     Program,
@@ -180,7 +181,8 @@ class _Loop:
     ) -> str:
         means = {name: float(np.mean([metrics[name] for metrics in steps])) for name in steps[0]}
         self._log(step, stage, means | pace | {"seconds": time.perf_counter() - self.began})
-        return f"loss {means['loss']:.3f}, {pace['images_per_second']:,.0f} images/s"
+        rate = f", rate {means[RATE]:.2g}" if RATE in means else ""
+        return f"loss {means['loss']:.3f}{rate}, {pace['images_per_second']:,.0f} images/s"
 
     def _after_validation(self, stage: Stage, state: State, first: int, done: int) -> int:
         """The steps that count as done: all of them, if the stage ends here."""

@@ -73,19 +73,23 @@ class MetricsLog:
             self._board.close()
 
 
+def tensorboard_writer() -> type:
+    try:
+        from tensorboardX import SummaryWriter
+    except ImportError:
+        raise InputError(
+            "`tensorboard` needs ordcon-jax's [tensorboard] extra: install it"
+        ) from None
+    return SummaryWriter
+
+
 class _Board:
     """TensorBoard's logs. Those for a bucket go by way of scratch space, and so under the lease."""
 
     def __init__(self, run: Run, resumed_from: int) -> None:
-        try:
-            from tensorboardX import SummaryWriter
-        except ImportError:
-            raise InputError(
-                "`tensorboard` needs ordcon-jax's [tensorboard] extra: install it"
-            ) from None
         self._target, self._scratch = run.tensorboard, tempfile.TemporaryDirectory()
         folder = self._scratch.name if isinstance(self._target, BucketPath) else str(self._target)
-        self.writer = SummaryWriter(folder, purge_step=resumed_from + 1)
+        self.writer = tensorboard_writer()(folder, purge_step=resumed_from + 1)
 
     def publish(self) -> None:
         if isinstance(self._target, BucketPath):

@@ -1,4 +1,4 @@
-"""Peak memory and reopening time for replicas of MORPH II, at a tenth of its size and in full.
+"""Preparing replicas of MORPH II, at a tenth of its size and in full, and opening them again.
 
 python benchmarks/large_set.py [68|5|none]
 """
@@ -9,6 +9,8 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+
+from PIL import Image, ImageOps
 
 from replicas import write_morph
 
@@ -31,9 +33,14 @@ def main(landmarks: str = "68") -> None:
             (seconds, peak), (again, _) = (
                 prepare(Path(scratch, "morph"), landmarks) for _ in range(2)
             )
+            photo = next(Path(scratch, "morph").rglob("*.JPG"))
+            ImageOps.mirror(Image.open(photo)).save(photo)
+            edited, _ = prepare(Path(scratch, "morph"), landmarks)
+            moved, _ = prepare(Path(scratch, "morph").rename(Path(scratch, "moved")), landmarks)
         print(
             f"{images} images ({images * 128 * 128 * 3 / 10**6:.0f} MB of crops): "
-            f"{seconds:.0f} s, peak {peak:.0f} MB; reopened in {again:.1f} s",
+            f"{seconds:.0f} s, peak {peak:.0f} MB; reopened in {again:.1f} s, "
+            f"with one new photo in {edited:.1f} s, and moved in {moved:.1f} s",
             flush=True,
         )
 

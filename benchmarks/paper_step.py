@@ -10,7 +10,7 @@ from ordcon_jax.training.presets import make_config
 from steps import our_step
 
 if __name__ == "__main__":
-    step = our_step(make_config("paper"))
+    step = our_step(make_config("paper", chunk_size=32))
     start = time.perf_counter()
     loss = step()
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 10**9

@@ -17,6 +17,5 @@ def test_the_papers_recipe_learns_from_random_weights(drawn, cli, tmp_path):
     assert "capped at the 60 training rows, from 4096" in cli.stderr
     assert (result["batch_size"], result["steps"]) == (60, 85)
     first, *_, last = (line["loss"] for line in losses_in(tmp_path)[:8])
-    print(first, last, result["mae"], result["baseline_mae"])
-    assert last < first - 3
+    assert last < first - 5
     assert result["mae"] < 0.7 * result["baseline_mae"]

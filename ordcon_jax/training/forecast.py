@@ -48,7 +48,9 @@ def forecast(
     width = task.architecture.ordered_width + task.architecture.identity_width
     absent = max(size - own.lengths[name].batch_size, 0) * views * width
     needed = fit_stage(own, name, room, kept, _GATHERED_COPIES * np.float32().nbytes * absent)
-    seconds = _chunked_seconds(own, name, variables) if needed <= Room.here().total else None
+    here = Room.here()
+    fits_here = room == here or needed <= here.usable
+    seconds = _chunked_seconds(own, name, variables) if fits_here else None
     share = per_device(own.lengths[name].batch_size)
     return StageForecast(name, steps, size, share, own.chunk_size(name), int(needed), seconds)
 

@@ -45,12 +45,12 @@ def count_to(steps, folder, at_each, **operations):
 
 def test_a_step_overwrites_none_of_the_arrays_that_it_began_from():
     program = Program(counting_all, lambda: optax.sgd(1.0), averaging=0.5)
-    aligned = np.asarray(jax.numpy.zeros(4096))  # a CPU device can take such memory as it is
-    variables, batch = {"params": aligned}, {"rows": np.zeros(jax.local_device_count())}
-    saved = serialization.to_state_dict(program.first_state(variables)) | {"average": aligned}
+    zeros = jax.numpy.zeros(4096)
+    variables, batch = {"params": zeros}, {"rows": np.zeros(jax.local_device_count())}
+    saved = serialization.to_state_dict(program.first_state(variables)) | {"average": zeros}
     for state in (starting_state(program, variables), starting_state(program, variables, saved)):
         assert make_step(program)(state, batch, np.int32(0))[0]["variables"]["params"].all()
-        assert not aligned.any()
+        assert not zeros.any()
 
 
 def test_the_steps_go_on_while_a_checkpoint_is_written(tmp_path, monkeypatch):

@@ -97,6 +97,9 @@ def keeping(run: Run, operations: Operations) -> Iterator[Keeper]:
     ):
         try:
             yield keeper
+        except Stopped:  # on every host
+            keeper.finish_writing()
+            raise
         except Exception:
             keeper.let_writing_end()
             raise

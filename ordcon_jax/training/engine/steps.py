@@ -110,12 +110,14 @@ def starting_state(program: Program, variables: Variables, saved: State | None =
 
     It is placed as a step returns it; otherwise the second step would compile again.
     """
+
+    def copied(tree: Any) -> Any:
+        return jax.device_put(jax.device_get(tree), _sharding(), may_alias=False)
+
     if saved:
         shapes = jax.eval_shape(program.first_state, variables)
-        state = serialization.from_state_dict(shapes, saved)
-        return jax.device_put(state, _sharding(), may_alias=False)
-    state = program.first_state(jax.device_put(variables, _sharding(), may_alias=False))
-    return jax.device_put(state, _sharding())
+        return copied(serialization.from_state_dict(shapes, saved))
+    return jax.device_put(program.first_state(copied(variables)), _sharding())
 
 
 def _sharding(*axes: str) -> jax.sharding.NamedSharding:

@@ -100,6 +100,10 @@ def test_one_new_photo_costs_one_photos_work(photos, store, decoded, monkeypatch
     wide = faces.framed(WIDE)
     assert (decoded, hashed) == ([new.name] * 2, [1])
     assert size_of(store) < before * 13.1 / 12
+    save_noise(photos / "07_newer_age1.png")
+    faces = load(photos)
+    wide = faces.framed(WIDE)
+    assert hashed == [1, 1]
 
     monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "another store"))
     afresh = load(photos)

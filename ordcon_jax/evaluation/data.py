@@ -9,8 +9,9 @@ from age_datasets import SYNTHETIC, DataOptions, Faces, Framing, InputError
 from age_datasets.options import DatasetName, FirstEdition
 from age_datasets.results import Json
 from age_datasets.sources import first_edition
+from age_datasets.sources.source import absolute_source
 from age_datasets.storage.files import as_path
-from age_datasets.store import absolute_source, open_prepared, prepare
+from age_datasets.store import open_prepared, prepare
 from ordcon_jax.labels import label_named
 from ordcon_jax.settings import build, flat
 from ordcon_jax.training.engine import hosts

@@ -92,9 +92,10 @@ def dry_run(
     per_row = seconds_per_row(
         task.learner.encoder, lambda rows: task.features(variables, rows), examples.train
     )
-    encoded = sum(one.encoded_rows for one in (task, *task.reruns()))
+    trainings = [task, *task.reruns()]
+    encoded = sum(one.encoded_rows for one in trainings)
     encoding = per_row * (encoded + (tested or len(examples.validation)))
-    steps = {s.name: sum(t.lengths[s.name].steps for t in (task, *task.reruns())) for s in stages}
+    steps = {s.name: sum(t.lengths[s.name].steps for t in trainings) for s in stages}
     if generator := fold.views.generator(run):
         stages[:0] = [forecast_whole(generator.stages()[0], generator.initialise(), devices)]
     seconds = None

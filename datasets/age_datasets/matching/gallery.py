@@ -26,9 +26,9 @@ from age_datasets.matching.search_threshold import Strangers
 from age_datasets.progress import log
 from age_datasets.sources.labels import label, person_key
 from age_datasets.sources.listing import is_photo
+from age_datasets.sources.source import absolute_source
 from age_datasets.storage.files import is_remote
 from age_datasets.storage.records import checksum
-from age_datasets.store import absolute_source
 from age_datasets.store.place import GALLERIES, Store
 
 if TYPE_CHECKING:

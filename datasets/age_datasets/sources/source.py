@@ -14,12 +14,16 @@ from age_datasets.results import as_json
 from age_datasets.sources.archives import ARCHIVE_SUFFIXES, unpack
 from age_datasets.sources.layouts import Listing, list_source
 from age_datasets.sources.tables import TEXT_SUFFIXES
-from age_datasets.storage.files import local_path
+from age_datasets.storage.files import as_path, local_path
 from age_datasets.storage.records import checksum
 
 # The code that decides what the store holds, by pattern: the crops, and then all the rest.
 _ALIGNING = ("photos/*.py", "store/crops.py", "store/cutting.py")
 _READING = ("builders.py", "drawing.py", "sources/**/*.py", "store/index.py")
+
+
+def absolute_source(source: str | os.PathLike[str]) -> str:
+    return SYNTHETIC if os.fspath(source) == SYNTHETIC else str(as_path(source))
 
 
 class Source:
@@ -29,6 +33,7 @@ class Source:
         self.options = options
         self.is_drawn = os.fspath(location) == SYNTHETIC
         self.path = local_path(location).absolute()
+        self.name = absolute_source(location)
         self.is_archive = self.path.is_file() and self.path.name.lower().endswith(ARCHIVE_SUFFIXES)
         if self.is_drawn or self.is_archive or self.path.is_dir():
             return
@@ -38,10 +43,6 @@ class Source:
             raise InputError(
                 f"cannot read {location}: give a folder, a zip or tar archive or a CSV"
             )
-
-    @property
-    def name(self) -> str:
-        return SYNTHETIC if self.is_drawn else os.path.abspath(self.path)  # noqa: PTH100
 
     @property
     def origin(self) -> str:

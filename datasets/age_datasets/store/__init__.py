@@ -10,7 +10,7 @@ from age_datasets.faces import Faces
 from age_datasets.options import NUMBERS, SYNTHETIC, DataOptions
 from age_datasets.sources.embeddings import read_embeddings
 from age_datasets.sources.numbers import holds_numbers, read_numbers
-from age_datasets.sources.source import Source
+from age_datasets.sources.source import Source, absolute_source
 from age_datasets.storage.files import as_path, is_remote, local_path
 from age_datasets.store.index import INDEX_SUFFIX, Index
 from age_datasets.store.place import SOURCES, Store
@@ -58,10 +58,6 @@ def open_prepared(location: str, source: str | os.PathLike[str], options: DataOp
     faces = index.faces()
     recrop = Framings(absolute_source(source), options, index, faces.images)
     return dataclasses.replace(faces, recrop=recrop)
-
-
-def absolute_source(source: str | os.PathLike[str]) -> str:
-    return SYNTHETIC if os.fspath(source) == SYNTHETIC else str(as_path(source))
 
 
 def holds_vectors(source: str | os.PathLike[str], options: DataOptions) -> bool:

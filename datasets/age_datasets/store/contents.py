@@ -13,11 +13,12 @@ from etils import epath
 
 from age_datasets.errors import Damaged, InputError
 from age_datasets.options import Framing
+from age_datasets.sources.source import absolute_source
 from age_datasets.storage.buckets import BucketPath
 from age_datasets.storage.files import PARTIAL_SUFFIX
 from age_datasets.storage.locks import in_turn, is_in_use
 from age_datasets.storage.records import checksum
-from age_datasets.store import absolute_source, preparation
+from age_datasets.store import preparation
 from age_datasets.store.crops import Crops, is_crops_file, pixels_file
 from age_datasets.store.index import Index
 from age_datasets.store.place import CROPS, GALLERIES, SOURCES, Store
@@ -63,7 +64,7 @@ def list_items(store: Store) -> list[Item]:
 
 def remove_items(store: Store, chosen: Sequence[str], *, keep_crops: bool = False) -> list[Item]:
     """By name or by source. Nothing is removed unless all of them can be."""
-    items, doomed = list_items(store), {}
+    items, doomed = list_items(store) if chosen else [], {}
     for one in chosen:
         matching = [i for i in items if one == i.name or absolute_source(one) in i.sources]
         if not matching:

@@ -40,10 +40,13 @@ def prepared(store: Store, source: Source) -> Index:
 
 def remove(crops: Crops) -> None:
     """With their sources' labels, and all that was computed from them."""
-    for index in Index.all_in(crops.store):
+    indexes = Index.all_in(crops.store)
+    remaining = {index.origin for index in indexes if index.crops != crops}
+    for index in indexes:
         if index.crops == crops:
             crops.store.remove(index.place)
-            crops.store.remove(_keys_place(index.origin))
+            if index.origin not in remaining:  # a later state of the source still needs them
+                crops.store.remove(_keys_place(index.origin))
     crops.store.remove(crops.found_place)
     crops.store.remove(crops.place)
 

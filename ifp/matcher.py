@@ -22,6 +22,7 @@ from age_datasets.matching.thresholds import (
     require_measurable,
     require_sample,
 )
+from age_datasets.options import Detectors
 from age_datasets.photos.probes import Photo, Photos, Probe, find_probes
 from age_datasets.results import Json
 from age_datasets.storage.formats import Format
@@ -119,6 +120,10 @@ class FaceMatcher(Matcher):
         photo, person = (calibrate(impostors, rate) for impostors in (by_photo, by_person))
         fitted = dataclasses.replace(self, settings=settings, for_photo=photo, for_person=person)
         return fitted, by_photo
+
+    def found_by(self, landmarks: Detectors) -> "FaceMatcher":
+        """The same model, with another detector to find the faces in photos."""
+        return dataclasses.replace(self, framing=self.framing.found_by(landmarks))
 
     def verify(
         self,

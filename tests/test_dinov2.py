@@ -15,12 +15,12 @@ import age_datasets
 import ordcon_jax
 from age_datasets import Framing, InputError
 from age_datasets.drawing import draw_face
+from age_datasets.hub import HubFile
 from age_datasets.photos.cropping import crop_face
 from ordcon_jax import make_config
 from ordcon_jax.training import frozen
 from ordcon_jax.training.presets import Situation, resolve
 from ordcon_jax.trunks import TRUNKS, dinov2
-from ordcon_jax.trunks.hub import HubFile
 from ordcon_jax.trunks.layers.transformer import Block
 from ordcon_jax.trunks.pixels import IMAGENET_MEAN, IMAGENET_STD
 from support import assert_trees_close, weights

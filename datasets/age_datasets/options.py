@@ -1,12 +1,15 @@
 """Settings that decide what a prepared data set contains, and how it is split."""
 
 import dataclasses
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Self, get_args
+
+from age_datasets.errors import InputError
 
 SYNTHETIC = "synthetic"
 NUMBERS = "numbers"
 NOBODY = "none"  # as `person_column`
 AGE = "age"
+NO_DETECTOR = "this model looks for no faces: leave out `landmarks`"
 
 DatasetName = Literal[
     "fgnet", "morph", "agedb", "cacd", "utkface", "csv", "folders", "photos", "numbers"
@@ -24,7 +27,8 @@ ProtocolName = Literal[
     "morph-id-1",
     "morph-id-2",
 ]
-Landmarks = Literal["68", "5", "none"]
+Detectors = Literal["yunet", "68", "5"]
+Landmarks = Literal[Detectors, "none"]
 Fill = Literal["edge", "grey", "black"]
 AlignBy = Literal["eyes", "five"]
 
@@ -45,15 +49,24 @@ class Framing:
     size: int = 128
     eye_distance: float = 0.36
     eye_height: float = 0.33
-    landmarks: Landmarks = "68"
+    landmarks: Landmarks = "yunet"
     fill: Fill = "edge"
     align_by: AlignBy = "eyes"
 
     @property
     def marks(self) -> list[object]:
         """For fingerprints that are stored: a new field may join only where it has a new value."""
-        marks = [self.size, self.eye_distance, self.eye_height, self.landmarks, self.fill]
+        points = "68" if self.landmarks == "yunet" else self.landmarks  # it is corrected to those
+        marks = [self.size, self.eye_distance, self.eye_height, points, self.fill]
         return marks + [self.align_by] * (self.align_by != "eyes")
+
+    def found_by(self, landmarks: Detectors) -> Self:
+        """The same crops through another detector."""
+        if landmarks not in (names := get_args(Detectors)):
+            raise InputError(f"`landmarks` must be one of {', '.join(names)}, not {landmarks!r}")
+        if self.landmarks == "none":
+            raise InputError(NO_DETECTOR)
+        return dataclasses.replace(self, landmarks=landmarks)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,8 +75,9 @@ class DataOptions:
 
     dataset: DatasetName | None = None
     """The kind of source. Recognised from its file names when left out."""
-    landmarks: Landmarks = "68"
-    """dlib's model: 68 (the paper's; no commercial use), 5 (public domain), none if aligned."""
+    landmarks: Landmarks = "yunet"
+    """What finds faces: YuNet, or dlib's 68 points (the paper's; no commercial use) or its 5. With
+    none, the images are aligned already."""
     keep_people: str | None = None
     """A text file of people to keep, one per line."""
     one_per_age: bool = False

@@ -27,7 +27,7 @@ COMMANDS = {
     "verify": Command("verify", "Tell whether two photos show one person."),
     "enrol": Command("enrol", "Keep a gallery of known people: add, remove or list them."),
     "identify": Command("identify", "Find the people in photos in a gallery."),
-    "export": Command("export", "Write a model as a bundle, StableHLO or ONNX."),
+    "export": Command("export", "Write a model as a bundle, ONNX, StableHLO or safetensors."),
     "synthesize": Command("synthesize", "Train the ageing generator, and measure it."),
     "ifp": Command("ifp", "Score Individualized Face Pairing under a protocol."),
 }

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from age_datasets import InputError
 from age_datasets.results import Json
 from age_datasets.storage.files import as_path
-from ordcon_jax.cli.matchers import open_matcher
+from ordcon_jax.cli.opening import Opening
 from ordcon_jax.cli.output import show, table
 from ordcon_jax.cli.parsing import Output, parse, positional
 
@@ -16,7 +16,7 @@ _SKIPPED_SHOWN = 10
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Arguments:
     model: str = positional()
-    """An identity run or bundle, or a saved IFP model."""
+    """An identity run, bundle or ONNX export, or a saved IFP model."""
     sources: tuple[str, ...] = positional(default=())
     """Each a folder per person, an archive, a CSV, an .npz or another gallery. With none, and
     nobody to remove, the gallery's people are listed."""
@@ -30,6 +30,7 @@ class Arguments:
     """The column or .npz key that names people, or none."""
     aligned: bool = False
     """The photos are already crops in the model's framing."""
+    opening: Opening
     output: Output
 
 
@@ -43,7 +44,7 @@ def run(arguments: Sequence[str]) -> None:
     if not args.sources and not as_path(args.gallery).exists():
         raise InputError(f"{args.gallery} does not exist: check the path, or give people to enrol")
     file = writable(args.gallery) if args.sources or args.remove else None
-    gallery = Gallery.open(open_matcher(args.model), args.gallery)
+    gallery = Gallery.open(args.opening.matcher(args.model), args.gallery)
     before = gallery.people
     for person in dict.fromkeys(args.remove):
         gallery.remove(person)

@@ -9,6 +9,8 @@ from ordcon_jax.cli.output import with_flags
 from ordcon_jax.training.engine.signals import Stopped
 
 _INTERRUPTED = 130
+_NOT_IN_LIGHT = {"jax", "flax", "optax", "orbax", "jaxtyping", "psutil", "jinja2", "matplotlib"}
+_NOT_IN_LIGHT |= {"scipy", "sklearn", "skimage", "onnx"}
 
 
 class Failure(NamedTuple):
@@ -24,6 +26,11 @@ class Failure(NamedTuple):
             return cls(f"{error}: check the path, its permissions and the free space")
         if isinstance(error, Stopped | KeyboardInterrupt):
             return cls(str(error) or "interrupted", _INTERRUPTED)
+        if isinstance(error, ModuleNotFoundError) and error.name in _NOT_IN_LIGHT:
+            return cls(
+                f"this needs {error.name}, which the light install lacks: install the whole of "
+                "ordcon-jax, or use an ONNX export"
+            )
         if is_out_of_memory(error):
             return cls("out of memory: lower the batch, the image size or the widths")
         return None

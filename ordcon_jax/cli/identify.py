@@ -2,12 +2,13 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from age_datasets.results import Json
-from ordcon_jax.cli.matchers import open_matcher
-from ordcon_jax.cli.output import show, table
+from age_datasets.results import Json, as_json
+from ordcon_jax.cli.opening import Opening
+from ordcon_jax.cli.output import show_each, table
 from ordcon_jax.cli.parsing import Output, parse, positional
+from ordcon_jax.cli.pictures import Drawing
 from ordcon_jax.cli.predict import Finding
 from ordcon_jax.formatting import box_text
 
@@ -15,7 +16,7 @@ from ordcon_jax.formatting import box_text
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Arguments:
     model: str = positional()
-    """An identity run or bundle, or a saved IFP model."""
+    """An identity run, bundle or ONNX export, or a saved IFP model."""
     photos: tuple[str, ...] = positional()
     """Photos, or folders of them."""
     gallery: str
@@ -27,12 +28,15 @@ class Arguments:
     person_column: str | None = None
     """The column or .npz key that names people, or none."""
     finding: Finding
+    drawing: Drawing
+    opening: Opening
     output: Output
 
 
 def run(arguments: Sequence[str]) -> int:
     args = parse(arguments, Arguments, "identify")
-    answers = open_matcher(args.model).identify(
+    pictures = args.drawing.pictures(args.photos)
+    answers = args.opening.matcher(args.model).identify_lazily(
         args.photos,
         args.gallery,
         top=args.top,
@@ -40,16 +44,24 @@ def run(arguments: Sequence[str]) -> int:
         person_column=args.person_column,
         **vars(args.finding),
     )
-    rows = [dataclasses.asdict(answer) for answer in answers]
-    show(
-        [{k: v for k, v in row.items() if v or k != "error"} for row in rows],
-        args.output.json,
-        _lines,
+    rows: Iterable[Json] = (
+        {key: value for key, value in as_json(answer).items() if value or key != "error"}
+        for answer in answers
     )
-    return int(all(answer.error for answer in answers))
+    if pictures:
+        rows = pictures.drawing(rows, _caption)
+    return show_each(rows, args.output.json, _lines)
 
 
-def _lines(answers: list[Json]) -> Iterator[str]:
+def _caption(answer: Json) -> str:
+    return (
+        f"{answer['person']} ({answer['matches'][0]['score']:.2f})"
+        if answer["person"]
+        else "nobody"
+    )
+
+
+def _lines(answers: list[Json], _: bool) -> Iterator[str]:
     faces = Counter(answer["file"] for answer in answers)
     for answer in answers:
         which = f", face at {box_text(answer['box'])}" * (

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 
 from age_datasets.results import Json
-from ordcon_jax.cli.matchers import open_matcher
+from ordcon_jax.cli.opening import Opening
 from ordcon_jax.cli.output import show
 from ordcon_jax.cli.parsing import Output, parse, positional
 from ordcon_jax.formatting import box_text
@@ -13,7 +13,7 @@ from ordcon_jax.formatting import box_text
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Arguments:
     model: str = positional()
-    """An identity run or bundle, or a saved IFP model."""
+    """An identity run, bundle or ONNX export, or a saved IFP model."""
     first: str = positional()
     """A photo."""
     second: str = positional()
@@ -22,12 +22,13 @@ class Arguments:
     """The photos are already crops in the model's framing."""
     false_accept_rate: float | None = None
     """How often two strangers may pass. None takes the model's own."""
+    opening: Opening
     output: Output
 
 
 def run(arguments: Sequence[str]) -> None:
     args = parse(arguments, Arguments, "verify")
-    answer = open_matcher(args.model).verify(
+    answer = args.opening.matcher(args.model).verify(
         args.first, args.second, aligned=args.aligned, false_accept_rate=args.false_accept_rate
     )
     show(answer, args.output.json, _lines)

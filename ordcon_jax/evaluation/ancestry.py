@@ -13,7 +13,7 @@ from age_datasets.protocols.lineage import PUBLIC_SETS, UNKNOWN, Lineage
 from ordcon_jax.evaluation.data import Data
 from ordcon_jax.evaluation.splits import read_split
 from ordcon_jax.inference.bundle import read_bundle
-from ordcon_jax.inference.model import Model
+from ordcon_jax.inference.flax_models import FlaxModel
 from ordcon_jax.training.engine.run import Run
 from ordcon_jax.training.fingerprints import weights_fingerprint
 
@@ -21,7 +21,7 @@ from ordcon_jax.training.fingerprints import weights_fingerprint
 class Parent(NamedTuple):
     """The model of `init_from`, as a run needs to know it."""
 
-    model: Model | None = None
+    model: FlaxModel | None = None
     lineage: Lineage = Lineage()
     fingerprint: str = ""
 
@@ -39,7 +39,7 @@ class Parent(NamedTuple):
         return cls(model, lineage, weights_fingerprint(model.variables))
 
 
-def lineage_of(model: Model, path: str | os.PathLike[str], faces: Faces) -> Lineage:
+def lineage_of(model: FlaxModel, path: str | os.PathLike[str], faces: Faces) -> Lineage:
     """The first release stored none, so one is made from what is left of its training."""
     if model.lineage is None:
         return _split_again(model, faces) or UNKNOWN
@@ -52,7 +52,7 @@ def lineage_of(model: Model, path: str | os.PathLike[str], faces: Faces) -> Line
     return model.lineage
 
 
-def _split_again(model: Model, faces: Faces) -> Lineage | None:
+def _split_again(model: FlaxModel, faces: Faces) -> Lineage | None:
     """A bundle's lineage, if its protocol on this data gives just the figures that it notes."""
     config, data, measured = model.details.config, model.details.data, model.details.measured
     with contextlib.suppress(InputError, KeyError, TypeError):

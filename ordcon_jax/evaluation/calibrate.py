@@ -19,10 +19,8 @@ from ordcon_jax.evaluation.evaluate import reading_for
 from ordcon_jax.inference.bundle import read_bundle
 from ordcon_jax.inference.details import CalibratedOn
 from ordcon_jax.inference.export import require_new
-from ordcon_jax.inference.identity import IdentityModel
+from ordcon_jax.inference.flax_models import FlaxIdentity, FlaxModel, FlaxOrdered
 from ordcon_jax.inference.intervals import COVERAGE
-from ordcon_jax.inference.model import Model
-from ordcon_jax.inference.ordered import OrderedModel
 
 _Path = str | os.PathLike[str]
 _Figures = dict[str, float | None]
@@ -100,7 +98,7 @@ def calibrate(
     return Calibrated(os.fspath(out), faces.dataset, *counts, before, after, note, mae)
 
 
-_Refitted = tuple[Model, _Figures, _Figures, float | None]
+_Refitted = tuple[FlaxModel, _Figures, _Figures, float | None]
 
 
 def _refuse_learned(lineage: Lineage, faces: Faces) -> None:
@@ -112,8 +110,8 @@ def _refuse_learned(lineage: Lineage, faces: Faces) -> None:
         )
 
 
-def _with_intervals(model: Model, faces: Faces, rows: np.ndarray) -> _Refitted:
-    model, truth = cast(OrderedModel, model), faces.labels[rows]
+def _with_intervals(model: FlaxModel, faces: Faces, rows: np.ndarray) -> _Refitted:
+    model, truth = cast(FlaxOrdered, model), faces.labels[rows]
     faces.require_labels()
     model.label.check(faces.labels)
     if len(rows) < _FEWEST_ROWS:
@@ -128,8 +126,10 @@ def _with_intervals(model: Model, faces: Faces, rows: np.ndarray) -> _Refitted:
     return fitted, before, after, errors[0].mae
 
 
-def _with_threshold(model: Model, faces: Faces, rows: np.ndarray, rate: float | None) -> _Refitted:
-    model = cast(IdentityModel, model)
+def _with_threshold(
+    model: FlaxModel, faces: Faces, rows: np.ndarray, rate: float | None
+) -> _Refitted:
+    model = cast(FlaxIdentity, model)
     faces.require_people()
     rows = np.sort(np.random.default_rng(0).permutation(rows)[:_MOST_IDENTITY_ROWS])
     people = np.unique(faces.people[rows], return_inverse=True)[1]

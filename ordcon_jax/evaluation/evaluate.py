@@ -20,8 +20,8 @@ from ordcon_jax.evaluation.results import MegaFace, Result, score_split
 from ordcon_jax.evaluation.scoring import Context
 from ordcon_jax.evaluation.splits import protocol_name, read_split
 from ordcon_jax.inference.bundle import read_bundle
+from ordcon_jax.inference.flax_models import FlaxModel
 from ordcon_jax.inference.intake import Inputs
-from ordcon_jax.inference.model import Model
 from ordcon_jax.labels import AGE
 from ordcon_jax.training.config import Config
 from ordcon_jax.training.engine import sharing
@@ -84,7 +84,7 @@ def evaluate(
     )
 
 
-def reading_for(model: Model, options: DataOptions) -> DataOptions:
+def reading_for(model: FlaxModel, options: DataOptions) -> DataOptions:
     """As the model's own data was aligned, and for its label unless a column is named."""
     is_table = model.intake.columns or model.label != AGE
     label = options.label or (model.label.name if is_table else None)
@@ -93,7 +93,7 @@ def reading_for(model: Model, options: DataOptions) -> DataOptions:
     )
 
 
-def _own_data(model: Model, run: Run, source: str | None) -> Data | None:
+def _own_data(model: FlaxModel, run: Run, source: str | None) -> Data | None:
     """The run's data, read as the run read it, if `source` is that or is not given."""
     if not run.record_file.exists() or not (stored := run.record().data).source:
         return None
@@ -108,7 +108,7 @@ def _own_data(model: Model, run: Run, source: str | None) -> Data | None:
     return None
 
 
-def unseen_part(faces: Faces, model: Model) -> Split:
+def unseen_part(faces: Faces, model: FlaxModel) -> Split:
     """All of another set as test images, less any copies of images that the model has seen."""
     copies = (model.lineage or UNKNOWN).find_in(faces).images
     if copies.all():
@@ -117,11 +117,11 @@ def unseen_part(faces: Faces, model: Model) -> Split:
     return Split(NO_ROWS, NO_ROWS, np.flatnonzero(~copies), note=note)
 
 
-def _embedded(model: Model, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
+def _embedded(model: FlaxModel, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
     return model.embedding(sharing.encode(model.encoder, model.variables, inputs, rows))
 
 
-def _score_pairs(model: Model, faces: Faces, listing: str) -> Result:
+def _score_pairs(model: FlaxModel, faces: Faces, listing: str) -> Result:
     pairs = read_pairs(listing, faces)
     rows, places = np.unique([pairs.left, pairs.right], return_inverse=True)
     left, right = _embedded(model, model.read_set(faces), rows)[places]
@@ -139,7 +139,7 @@ def _score_pairs(model: Model, faces: Faces, listing: str) -> Result:
     return Result("pairs", model.label, context, figures)
 
 
-def _score_megaface(model: Model, faces: Faces, rows: np.ndarray, source: str) -> MegaFace:
+def _score_megaface(model: FlaxModel, faces: Faces, rows: np.ndarray, source: str) -> MegaFace:
     others = Data.open(source, reading_for(model, DataOptions("photos"))).faces
     usable = np.flatnonzero(~Seen.of(faces, np.arange(len(faces))).images_in(others))
     rows = rows[np.sort(np.unique(faces.digests[rows], return_index=True)[1])]

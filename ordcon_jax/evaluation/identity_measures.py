@@ -8,8 +8,8 @@ from sklearn.linear_model import RidgeCV
 from sklearn.model_selection import GroupKFold
 
 from ordcon_jax import losses
+from ordcon_jax.inference.flax_models import FlaxModel
 from ordcon_jax.inference.intake import Inputs
-from ordcon_jax.inference.model import Model
 from ordcon_jax.models.encoder import Encoder
 from ordcon_jax.training.augmentation import augment
 from ordcon_jax.training.config import Augmentation
@@ -21,7 +21,7 @@ _PROBE_FOLDS = 5
 _MOST_PROBE_IMAGES = 4000
 
 
-def view_alignment(model: Model, crops: Inputs, rows: np.ndarray) -> float:
+def view_alignment(model: FlaxModel, crops: Inputs, rows: np.ndarray) -> float:
     """Align (Eq. 23), on two views of each crop under the default augmentation."""
     rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), _MOST_ALIGN_IMAGES), dtype=int)]
     variables = jax.device_put(model.variables, jax.local_devices()[0])

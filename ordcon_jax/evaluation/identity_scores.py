@@ -21,7 +21,7 @@ from age_datasets.results import Record, inline
 from ordcon_jax.evaluation.identity_measures import age_probe_errors, view_alignment
 from ordcon_jax.evaluation.scorer import Scorer, Scores, mean_or_none
 from ordcon_jax.evaluation.whitening import within_person_whitening
-from ordcon_jax.inference.identity import IdentityModel
+from ordcon_jax.inference.flax_models import FlaxIdentity
 from ordcon_jax.labels import Label
 from ordcon_jax.training.engine.sharing import encode
 from ordcon_jax.training.frozen import trunk_features
@@ -66,9 +66,7 @@ class IdentityFigures(Record):
     age_probe_baseline_mae: float | None
 
 
-def score_identities(
-    model: IdentityModel, faces: Faces, probes: np.ndarray, split: Split
-) -> Scores:
+def score_identities(model: FlaxIdentity, faces: Faces, probes: np.ndarray, split: Split) -> Scores:
     """Without a gallery, each probe meets the others. The whitening is fitted on training rows."""
     faces.require_people()
     gallery = probes if split.gallery is None else split.gallery
@@ -93,7 +91,7 @@ def score_identities(
 
 
 def compared_features(
-    model: IdentityModel, faces: Faces, rows: np.ndarray, training: np.ndarray
+    model: FlaxIdentity, faces: Faces, rows: np.ndarray, training: np.ndarray
 ) -> dict[str, np.ndarray]:
     """The "model"'s features of these rows and, on a frozen backbone, the `BASELINES`'."""
     inputs = model.read_set(faces)

@@ -11,7 +11,7 @@ from age_datasets.protocols import Split
 from age_datasets.results import Record, inline
 from ordcon_jax import losses
 from ordcon_jax.evaluation.scorer import Scorer, Scores, mean_or_none
-from ordcon_jax.inference.ordered import OrderedModel
+from ordcon_jax.inference.flax_models import FlaxOrdered
 from ordcon_jax.labels import Label
 from ordcon_jax.training.predictions import estimate_columns, estimate_rows
 
@@ -27,7 +27,7 @@ class OrderedFigures(Record):
     div: float | None = None
 
 
-def score_estimates(model: OrderedModel, faces: Faces, rows: np.ndarray, _: Split) -> Scores:
+def score_estimates(model: FlaxOrdered, faces: Faces, rows: np.ndarray, _: Split) -> Scores:
     faces.require_labels()
     inputs, truth = model.read_set(faces), faces.labels[rows]
     model.label.check(truth)

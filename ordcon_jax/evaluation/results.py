@@ -19,7 +19,7 @@ from age_datasets.storage.records import (
 from ordcon_jax.evaluation.ordered_scores import ESTIMATE
 from ordcon_jax.evaluation.scorer import Scores
 from ordcon_jax.evaluation.scoring import SCORERS, Context
-from ordcon_jax.inference.model import Model
+from ordcon_jax.inference.flax_models import FlaxModel
 from ordcon_jax.labels import AGE, Label
 from ordcon_jax.training.config import Config
 from ordcon_jax.training.engine.run import Run
@@ -78,7 +78,7 @@ class Result(Record):
         return keys
 
 
-def score_split(model: Model, faces: Faces, split: Split) -> tuple[Result, Scores]:
+def score_split(model: FlaxModel, faces: Faces, split: Split) -> tuple[Result, Scores]:
     """The test rows or, where the protocol holds out none, the validation rows."""
     scorer, context = SCORERS[model.task], Context.of(model.lineage, faces, split)
     context = context.made_by(model.details.config)

@@ -13,16 +13,13 @@ from age_datasets import Framing, InputError
 from age_datasets.errors import parsing, require
 from age_datasets.protocols.lineage import Lineage
 from age_datasets.results import Json, if_known, inline
-from age_datasets.storage.files import as_path, write_whole
+from age_datasets.storage.files import as_path, is_file, write_whole
 from age_datasets.storage.formats import Arrays, Format
 from age_datasets.storage.records import read_json
-from ordcon_jax.inference.card import model_card
 from ordcon_jax.inference.details import Details
+from ordcon_jax.inference.flax_models import FlaxIdentity, FlaxModel, FlaxOrdered
 from ordcon_jax.inference.format_1 import bundle_from_format_1
-from ordcon_jax.inference.identity import IdentityModel
 from ordcon_jax.inference.intake import Inputs, Intake
-from ordcon_jax.inference.model import Model
-from ordcon_jax.inference.ordered import OrderedModel
 from ordcon_jax.inference.samples import sample_rows
 from ordcon_jax.labels import Label
 from ordcon_jax.trunks import TRUNKS
@@ -33,7 +30,7 @@ RUN_FILE = "run.json"
 SPLIT_FILE = "split.json"
 DESCRIPTION_FILE = "model.json"
 
-_MODELS: dict[str, type[Model]] = {model.task: model for model in (OrderedModel, IdentityModel)}
+_MODELS: dict[str, type[FlaxModel]] = {model.task: model for model in (FlaxOrdered, FlaxIdentity)}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -62,7 +59,7 @@ def _from_format_2(saved: Json, arrays: Arrays) -> tuple[Json, Arrays]:
 BUNDLE = Format(_Description, (bundle_from_format_1, _from_format_2))
 
 
-def write_bundle(model: Model, folder: epath.Path) -> None:
+def write_bundle(model: FlaxModel, folder: epath.Path) -> None:
     own, arrays = model.own_parts()
     arrays |= {"encoder": model.variables, "trunk": model.trunk.own_arrays}
     if not TRUNKS.is_built_in(model.architecture.backbone):
@@ -78,7 +75,7 @@ def write_bundle(model: Model, folder: epath.Path) -> None:
         lineage=model.lineage,
     )
     folder.mkdir(parents=True, exist_ok=True)
-    write_whole(folder / "README.md", model_card(model).encode())
+    write_whole(folder / "README.md", model.card.encode())
     flat = traverse_util.flatten_dict(arrays, sep="/")
     BUNDLE.write_with_arrays(folder / DESCRIPTION_FILE, description, flat)
 
@@ -89,7 +86,8 @@ def read_architecture(path: str | os.PathLike[str]) -> Architecture:
 
 
 def _model_folder(path: str | os.PathLike[str]) -> epath.Path:
-    folder = as_path(path)
+    if is_file(folder := as_path(path)):
+        raise InputError(f"{path} is a file: give the folder of a run or a bundle")
     if (folder / RUN_FILE).exists():
         folder /= MODEL_FOLDER
         if not (folder / DESCRIPTION_FILE).exists():
@@ -102,7 +100,7 @@ def _model_folder(path: str | os.PathLike[str]) -> epath.Path:
     return folder
 
 
-def read_bundle(path: str | os.PathLike[str], trunk: Trunk | None = None) -> Model:
+def read_bundle(path: str | os.PathLike[str], trunk: Trunk | None = None) -> FlaxModel:
     folder = _model_folder(path)
     model = _read_model(folder, trunk)
     if model.lineage is None and (folder.parent / RUN_FILE).exists():
@@ -113,7 +111,7 @@ def read_bundle(path: str | os.PathLike[str], trunk: Trunk | None = None) -> Mod
     return model
 
 
-def _read_model(folder: epath.Path, trunk: Trunk | None) -> Model:
+def _read_model(folder: epath.Path, trunk: Trunk | None) -> FlaxModel:
     about, flat = BUNDLE.read_with_arrays(folder / DESCRIPTION_FILE)
     name, arrays = about.architecture.backbone, traverse_util.unflatten_dict(flat, sep="/")
     if trunk is None and name not in TRUNKS:
@@ -135,7 +133,7 @@ def _read_model(folder: epath.Path, trunk: Trunk | None) -> Model:
             lineage=about.lineage,
         )
         if about.unsealed:
-            require(_fits_its_trunk(model) and model_card(model))
+            require(_fits_its_trunk(model) and model.card)
     if "witness" in arrays and not _is_witnessed(model, arrays["witness"]):
         raise InputError(
             f"this trunk does not compute what the {name} in {folder} did: give the same module, "
@@ -144,17 +142,17 @@ def _read_model(folder: epath.Path, trunk: Trunk | None) -> Model:
     return model
 
 
-def _witness(model: Model) -> np.ndarray:
+def _witness(model: FlaxModel) -> np.ndarray:
     """The features of made-up rows: shapes alone would not tell a changed activation."""
     return model.encode(Inputs(sample_rows(model, 2), model.intake))["ordered"]
 
 
-def _is_witnessed(model: Model, witness: np.ndarray) -> bool:
+def _is_witnessed(model: FlaxModel, witness: np.ndarray) -> bool:
     tolerance = 0.02 * np.abs(witness).max()  # of another device's arithmetic
     return _fits_its_trunk(model) and np.allclose(_witness(model), witness, 0, tolerance)
 
 
-def _fits_its_trunk(model: Model) -> bool:
+def _fits_its_trunk(model: FlaxModel) -> bool:
     expected = jax.eval_shape(
         lambda key: model.encoder.random_variables(key, model.intake.dtype), jax.random.key(0)
     )

@@ -1,4 +1,6 @@
-"""The model card that goes with a bundle."""
+"""The model card that goes with a bundle or an export."""
+
+import json
 
 from age_datasets import Framing
 from age_datasets.results import Json
@@ -41,6 +43,7 @@ def model_card(model: Model) -> str:
     kind = "synthetic drawn faces" if data.synthetic else data.dataset
     protocol = model.details.measured.get("protocol")
     lines = [
+        *_hub_header(model),
         f"# OrdCon {title} model ({_as_text(model.trunk.name)})",
         "",
         use,
@@ -52,7 +55,7 @@ def model_card(model: Model) -> str:
         f"{kind}, with {name} from {data.label_min:.10g} to {data.label_max:.10g}"
         + (f", under fold {config['fold']} of the `{protocol}` protocol" if protocol else "")
         + (f", and on {data.extra_rows:,} from other sources" if data.extra_rows else "")
-        + ". `model.json` holds every setting.",
+        + ". Its `details` hold every setting.",
         "",
         "## Measured error",
         "",
@@ -64,6 +67,19 @@ def model_card(model: Model) -> str:
         *(f"- {term}" for term in model.details.terms),
     ]
     return "\n".join(lines) + "\n"
+
+
+def _hub_header(model: Model) -> list[str]:
+    """What the Hugging Face hub lists it by. Its values are JSON, which is YAML too."""
+    kind = "age-estimation" if model.label == AGE else "ordinal-regression"
+    is_pretrained = model.details.config.get("weights") != "random"
+    about = {
+        "library_name": "ordcon-jax",
+        "license": "other",  # the terms that it inherits
+        "base_model": model.trunk.made_from if is_pretrained else None,
+        "tags": ["ordcon", "face-recognition" if model.task == "identity" else kind],
+    }
+    return ["---", *(f"{key}: {json.dumps(one)}" for key, one in about.items() if one), "---", ""]
 
 
 def _calibration(model: Model, rows: str) -> list[str]:

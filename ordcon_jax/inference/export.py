@@ -1,7 +1,7 @@
 """Exports. Each is checked against the Flax model before it is written."""
 
+import dataclasses
 import functools
-import json
 import os
 import tempfile
 from collections.abc import Callable
@@ -9,45 +9,60 @@ from typing import Any
 
 import jax
 import numpy as np
+from etils import epath
+from jax.extend.mlir.dialects import stablehlo
+from jax.interpreters import mlir
 
 from age_datasets import InputError
-from age_datasets.results import as_json
+from age_datasets.results import Json
 from age_datasets.storage.files import as_path, is_vacant, write_whole
 from ordcon_jax.inference.bundle import read_bundle, write_bundle
-from ordcon_jax.inference.model import Model
+from ordcon_jax.inference.flax_models import FlaxModel
+from ordcon_jax.inference.intervals import COVERAGE
+from ordcon_jax.inference.onnx.file import Calibration, Header, sealed_export
+from ordcon_jax.inference.onnx.models import read_export
+from ordcon_jax.inference.pytorch import WEIGHTS_FILE, pytorch_files
 from ordcon_jax.inference.samples import lifelike_rows
+from ordcon_jax.trunks import TRUNKS
 
 Outputs = dict[str, Any]
 Runner = Callable[[np.ndarray], Outputs]
+Made = tuple[Callable[[epath.Path], None], Runner]  # what writes an export, and what runs it
 
 TOLERANCE = 1e-3  # of the model's `tolerances`: years, for age
 _CHECKED_BATCHES = (1, 7)
+_STABLEHLO_VERSION = "1.13.0"  # which JAX 0.10.0 reads
 
 
-def export(model: Model, format: str, out: str | os.PathLike[str]) -> float:
+def export(model: FlaxModel, format: str, out: str | os.PathLike[str]) -> float:
     """Write the model to `out`, which must be new, and return its largest difference from Flax."""
-    path, writers = as_path(out), {"bundle": _bundle, "stablehlo": _stablehlo, "onnx": _onnx}
-    if format not in writers:
-        raise InputError(f"`format` must be bundle, stablehlo or onnx, not {format}")
+    if format not in _MAKERS:
+        raise InputError(f"`format` must be one of {', '.join(_MAKERS)}, not {format}")
     require_new(out, format)
     rows = lifelike_rows(model, max(_CHECKED_BATCHES))
     with jax.enable_x64(model.needs_64_bits):
-        content, runner = writers[format](model, rows)
+        write, runner = _MAKERS[format](model, rows)
         difference = _check(model, runner, rows)
-    if format == "bundle":
-        write_bundle(model, path)
-    else:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_whole(path, content)
+    write(as_path(out))
     return difference
 
 
 def require_new(out: str | os.PathLike[str], format: str) -> None:
-    if (path := as_path(out)).exists() and not (format == "bundle" and is_vacant(path)):
+    may_be_folder = format in ("bundle", "safetensors") and not _is_lone_weights(as_path(out))
+    if (path := as_path(out)).exists() and not (may_be_folder and is_vacant(path)):
         raise InputError(f"{out} already exists: choose another path, or delete it")
 
 
-def _forward(model: Model, rows: Any) -> Outputs:
+def _is_lone_weights(path: epath.Path) -> bool:
+    return path.suffix.lower() == ".safetensors"
+
+
+def _write_file(content: bytes, path: epath.Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_whole(path, content)
+
+
+def _forward(model: FlaxModel, rows: Any) -> Outputs:
     """Only the scaling of columns and of labels may be in 64 bits."""
     converted = model.intake.convert(rows)
     with jax.enable_x64(False):
@@ -60,38 +75,69 @@ def _any_batch(rows: np.ndarray) -> jax.ShapeDtypeStruct:
     return jax.ShapeDtypeStruct((batch, *rows.shape[1:]), rows.dtype)
 
 
-def _bundle(model: Model, rows: np.ndarray) -> tuple[bytes, Runner]:
+def _bundle(model: FlaxModel, rows: np.ndarray) -> Made:
     with tempfile.TemporaryDirectory() as trial:
         write_bundle(model, as_path(trial))
-        return b"", functools.partial(_forward, read_bundle(trial, model.trunk))
+        runner = functools.partial(_forward, read_bundle(trial, model.trunk))
+    return functools.partial(write_bundle, model), runner
 
 
-def _stablehlo(model: Model, rows: np.ndarray) -> tuple[bytes, Runner]:
+def _stablehlo(model: FlaxModel, rows: np.ndarray) -> Made:
     forward = jax.jit(functools.partial(_forward, model))
     exported = jax.export.export(forward, platforms=("cpu", "cuda", "tpu"))(_any_batch(rows))
-    content = exported.serialize()
-    return bytes(content), jax.export.deserialize(content).call
+    # JAX writes for releases up to four weeks older than itself, and we support older ones.
+    with mlir.make_ir_context():
+        module = stablehlo.serialize_portable_artifact(
+            exported.mlir_module(serialized=False), _STABLEHLO_VERSION, allow_other_dialects=True
+        )
+    content = dataclasses.replace(exported, mlir_module_serialized=module).serialize()
+    return functools.partial(_write_file, bytes(content)), jax.export.deserialize(content).call
 
 
-def _onnx(model: Model, rows: np.ndarray) -> tuple[bytes, Runner]:
-    try:
-        import onnxruntime
+def _onnx(model: FlaxModel, rows: np.ndarray) -> Made:
+    from ordcon_jax.inference.onnx.graph import to_onnx
 
-        from ordcon_jax.inference.onnx.graph import to_onnx
-    except ImportError:
-        raise InputError("ONNX export needs ordcon-jax's [onnx] extra: install it") from None
     name = "inputs" if model.trunk.scales_columns else "embeddings"
     name = "images" if model.architecture.takes_pixels else name
-    preprocessing = (as_json(model.framing) or {}) | {"backbone": model.trunk.name}
-    about = {"preprocessing": preprocessing, "label": model.label, "columns": model.intake.columns}
-    metadata = {key: json.dumps(as_json(value)) for key, value in about.items()}
-    content = to_onnx(functools.partial(_forward, model), name, _any_batch(rows), metadata)
-    session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
-    names = [output.name for output in session.get_outputs()]
-    return content, lambda rows: dict(zip(names, session.run(names, {name: rows}), strict=True))
+    graph = to_onnx(functools.partial(_forward, model), name, _any_batch(rows))
+    content = sealed_export(graph, _header(model), model.card, model.trunk.own_arrays)
+    return functools.partial(_write_file, content), read_export(content, "the export").run
 
 
-def _check(model: Model, runner: Runner, rows: np.ndarray) -> float:
+def _header(model: Any) -> Header:
+    own: Json = (
+        {"threshold": model.threshold, "fingerprint": model.fingerprint}
+        if model.task == "identity"
+        else {"calibration": Calibration(COVERAGE, model.scale, model.grades)}
+    )
+    return Header(
+        task=model.task,
+        label=model.label,
+        preprocessing=model.framing,
+        architecture=model.architecture,
+        takes=model.trunk.takes,
+        is_adapter=model.trunk.is_adapter and TRUNKS.is_built_in(model.trunk.name),
+        intake=model.intake,
+        details=model.details,
+        **own,
+    )
+
+
+def _safetensors(model: FlaxModel, rows: np.ndarray) -> Made:
+    files, reread = pytorch_files(model)
+
+    def write(path: epath.Path) -> None:
+        places = {path: WEIGHTS_FILE} if _is_lone_weights(path) else {path / n: n for n in files}
+        for place, name in places.items():
+            _write_file(files[name], place)
+
+    return write, functools.partial(_forward, reread)
+
+
+_MAKERS = {"bundle": _bundle, "stablehlo": _stablehlo, "onnx": _onnx, "safetensors": _safetensors}
+
+
+def _check(model: FlaxModel, runner: Runner, rows: np.ndarray) -> float:
     expected = jax.device_get(_forward(model, rows))
     units, differences = model.tolerances(expected), []
     for batch in _CHECKED_BATCHES:

@@ -1,25 +1,17 @@
 """A model that tells people apart across age."""
 
 import dataclasses
-import functools
 from collections.abc import Iterator
-from typing import Any, Self
 
-import jax
 import numpy as np
 
 from age_datasets import InputError
 from age_datasets.matching.matcher import Matcher, Search
 from age_datasets.matching.matches import Verification, faces_to_verify
 from age_datasets.matching.thresholds import Threshold
-from age_datasets.metrics.recognition import row_blocks, unit_rows
+from age_datasets.metrics.recognition import row_blocks
 from age_datasets.photos.probes import Photo, require_crops
-from age_datasets.results import Json, as_json
-from age_datasets.storage.formats import Arrays
-from age_datasets.storage.records import array_checksums, checked, checksum
 from ordcon_jax.inference.model import Model
-from ordcon_jax.losses.geometry import unit
-from ordcon_jax.models.encoder import Features
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -60,13 +52,6 @@ class IdentityModel(Matcher, Model):
         embeddings = self.features_of(crops)
         return Verification.of(float(embeddings[0] @ embeddings[1]), threshold, found)
 
-    @functools.cached_property
-    def fingerprint(self) -> str:
-        plan, intake = self.architecture, self.intake
-        reading = [self.framing and self.framing.marks, plan.input_shape, plan.mirror]
-        arrays = jax.tree.leaves([self.variables, self.trunk.own_arrays])
-        return checksum([reading, array_checksums([*arrays, intake.centre, intake.spread])])
-
     def search_of(self, features: np.ndarray, sizes: np.ndarray) -> Search:
         """A person scores by their closest image."""
         starts = sizes.cumsum() - sizes
@@ -82,14 +67,3 @@ class IdentityModel(Matcher, Model):
 
     def threshold_for(self, sizes: np.ndarray) -> Threshold:
         return self.threshold
-
-    def embedding(self, features: Features) -> Any:
-        identity = features["identity"]
-        return unit_rows(identity) if isinstance(identity, np.ndarray) else unit(identity)
-
-    def own_parts(self) -> tuple[Json, Arrays]:
-        return {"threshold": as_json(self.threshold)}, {}
-
-    @classmethod
-    def with_parts(cls, saved: Json, arrays: Arrays, **common: Any) -> Self:
-        return cls(threshold=checked(Threshold, saved["threshold"]), **common)

@@ -160,9 +160,13 @@ class Inputs:
         return len(self.array)
 
     def __getitem__(self, rows: np.ndarray) -> np.ndarray:
+        return self.read(rows)[1]
+
+    def read(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """As they are, and converted."""
         read = np.asarray(self.array[rows])
         if self.intake.dtype == "uint8":
-            return read
+            return read, read
         with np.errstate(over="ignore", invalid="ignore"):
             converted = self.intake.convert(require_finite(read, rows, self.intake.columns))
         is_whole = self.intake.dtype == "int32"
@@ -170,7 +174,7 @@ class Inputs:
             raise InputError(
                 f"this model takes `inputs` that fit {self.intake.dtype}: convert them"
             )
-        return converted
+        return read, converted
 
 
 def require_finite(read: np.ndarray, rows: np.ndarray, columns: Sequence[str]) -> np.ndarray:

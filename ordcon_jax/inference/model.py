@@ -1,25 +1,24 @@
-"""What every trained model can do."""
+"""What every trained model can do, on Flax or on ONNX Runtime. It imports neither."""
 
 import abc
 import dataclasses
 import os
 from collections.abc import Iterable
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
 from age_datasets import Faces, Framing, InputError
+from age_datasets.options import NO_DETECTOR, Detectors
 from age_datasets.photos.cropping import is_standard_crop, reframe
 from age_datasets.photos.probes import Photos, Probe, find_probes, require_crops
-from age_datasets.protocols.lineage import Lineage
-from age_datasets.results import Json
-from age_datasets.storage.formats import Arrays
 from ordcon_jax.inference.details import Details
-from ordcon_jax.inference.encoding import encode, infer
 from ordcon_jax.inference.intake import Inputs, Intake, as_array, check_kind, column_names
 from ordcon_jax.labels import Label
-from ordcon_jax.models.encoder import Encoder, Features
-from ordcon_jax.trunks.base import Architecture, Trunk, Variables
+from ordcon_jax.trunks.base import Architecture, Trunk
+
+if TYPE_CHECKING:  # the protocols bring SciPy
+    from age_datasets.protocols.lineage import Lineage
 
 _ZEROS = "all zeros: a placeholder, and no face"
 NO_IDENTITY = 'this model cannot tell people apart: train one with `task="identity"`'
@@ -55,14 +54,14 @@ class Model(abc.ABC):
 
     trunk: Trunk
     architecture: Architecture
-    variables: Variables
     intake: Intake
     label: Label
     details: Details
     framing: Framing | None = None
-    lineage: Lineage | None = None
+    lineage: "Lineage | None" = None
 
     task: ClassVar[str]
+    resizes: ClassVar[bool] = True
 
     def embed(self, inputs: Any, *, aligned: bool = False) -> np.ndarray:
         """The features of each row or, with a framing, of each photo's dominant face.
@@ -80,20 +79,24 @@ class Model(abc.ABC):
         """Write a bundle, which `ordcon_jax.load` opens, to a new or empty folder."""
         self.export(path, "bundle")
 
+    @abc.abstractmethod
     def export(self, path: str | os.PathLike[str], format: str) -> float:
-        """Write a "bundle", "stablehlo" or "onnx" to a new path, if it gives this model's answers.
+        """Write a "bundle", "stablehlo", "onnx" or "safetensors" to a new path, if it gives this
+        model's answers.
 
         Returns:
             Its largest difference from this model.
         """
-        from ordcon_jax.inference.export import export
-
-        return export(self, format, path)
 
     def predict(self, inputs: Any, coverage: float = 0.9) -> Any:
         raise InputError('this model ignores age: train one with `task="age"`')
 
     def predict_photos(
+        self, photos: Photos, *, aligned: bool = False, every_face: bool = True
+    ) -> Any:
+        return self.predict(photos)
+
+    def predict_lazily(
         self, photos: Photos, *, aligned: bool = False, every_face: bool = True
     ) -> Any:
         return self.predict(photos)
@@ -110,12 +113,16 @@ class Model(abc.ABC):
     def enrol(self, *args: Any, **options: Any) -> Any:
         raise InputError(NO_IDENTITY)
 
-    @property
-    def encoder(self) -> Encoder:
-        return Encoder(self.trunk, self.architecture)
+    def found_by(self, landmarks: Detectors) -> Self:
+        """The same model, with another detector to find the faces in photos."""
+        if not self.framing:
+            raise InputError(NO_DETECTOR)
+        return dataclasses.replace(self, framing=self.framing.found_by(landmarks))
 
-    def measured_as(self, result: Json) -> Self:
-        return dataclasses.replace(self, details=dataclasses.replace(self.details, measured=result))
+    @property
+    @abc.abstractmethod
+    def card(self) -> str:
+        """Its model card, in Markdown."""
 
     def read(self, inputs: Any) -> Inputs:
         """Rows like those that `fit` took."""
@@ -137,8 +144,9 @@ class Model(abc.ABC):
         faces = faces.framed(self.framing) if self.framing else faces
         return self._checked(self.trunk.inputs_in(faces), self.intake.places_of(faces.columns))
 
-    def encode(self, inputs: Inputs, rows: np.ndarray | None = None) -> Features:
-        return encode(self.encoder, self.variables, inputs, rows)
+    @abc.abstractmethod
+    def encode(self, inputs: Inputs, rows: np.ndarray | None = None) -> dict[str, Any]:
+        """What its network gives for these rows of the inputs, or for all."""
 
     def features_of(self, crops: np.ndarray) -> np.ndarray:
         return self.embedding(self.encode(self.read(crops)))
@@ -146,38 +154,13 @@ class Model(abc.ABC):
     def features_in(self, faces: Faces, rows: np.ndarray) -> np.ndarray:
         return self.embedding(self.encode(self.read_set(faces), rows))
 
-    def infer(self, rows: Any) -> Features:
-        """`encode` for one batch, in JAX, of rows that the intake has converted."""
-        return infer(self.encoder, self.variables, rows)
-
     @abc.abstractmethod
-    def embedding(self, features: Features) -> Any:
+    def embedding(self, features: dict[str, Any]) -> Any:
         """The features that users get."""
-
-    def outputs(self, features: Features) -> dict[str, Any]:
-        """What exports give, in JAX."""
-        return {"embedding": self.embedding(features)}
-
-    def tolerances(self, outputs: dict[str, np.ndarray]) -> dict[str, Any]:
-        """For each of the `outputs`, the unit in which an export's difference counts."""
-        return {"embedding": max(np.abs(outputs["embedding"]).max(), 1)}
-
-    @property
-    def needs_64_bits(self) -> bool:
-        return self.intake.needs_64_bits
-
-    @abc.abstractmethod
-    def own_parts(self) -> tuple[Json, Arrays]:
-        """What a bundle stores of this kind of model alone."""
-
-    @classmethod
-    @abc.abstractmethod
-    def with_parts(cls, saved: Json, arrays: Arrays, **common: Any) -> Self:
-        """The model that gave these `own_parts`."""
 
     def _checked(self, array: Any, places: list[int] | None) -> Inputs:
         array = array if places is None else array[:, places]
-        resizes = self.architecture.takes_pixels and self.trunk.takes == "images"
+        resizes = self.resizes and self.architecture.takes_pixels and self.trunk.takes == "images"
         is_pixels = (array.dtype == np.uint8) >= self.architecture.takes_pixels
         if not resizes and (array.shape[1:] != self.intake.shape or not is_pixels):
             raise InputError(

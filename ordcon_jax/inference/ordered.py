@@ -1,28 +1,19 @@
 """A model that estimates an ordered label, such as age."""
 
+import abc
 import dataclasses
-import itertools
-from typing import Any, NamedTuple, Self
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 from age_datasets import InputError
-from age_datasets.errors import require
-from age_datasets.photos.detection import Box
-from age_datasets.photos.probes import Photos
-from age_datasets.results import Json, as_json
-from age_datasets.storage.formats import Arrays
-from age_datasets.storage.records import checked
-from ordcon_jax.inference.intervals import COVERAGE, Intervals, Reading
+from age_datasets.photos.boxes import Box
+from age_datasets.photos.probes import Photos, answered
+from ordcon_jax.inference.intervals import COVERAGE
 from ordcon_jax.inference.model import Model
-from ordcon_jax.labels import AGE, STEP, Label, Scale
-from ordcon_jax.models.encoder import Features
-from ordcon_jax.models.heads import HEADS, Readout
+from ordcon_jax.labels import AGE, STEP, Scale
 
-_PROBES_AT_A_TIME = 256
-_DECADE = 10
 _SNAP = 16 * STEP
 
 
@@ -58,30 +49,6 @@ class AgeEstimate:
     error: str | None = None
 
 
-@dataclasses.dataclass(frozen=True)
-class _Stored:
-    head: str
-    scale: Scale
-    power: float | None
-    origin: float
-    only_coverage: float | None
-    band_rows: tuple[int, ...]
-    band_edges: tuple[float, ...] = ()
-    flattered: bool = True
-    grades: tuple[float, ...] = ()
-
-
-def read_out(readout: Readout, features: np.ndarray) -> Reading:
-    return Reading(*jax.tree.map(lambda part: np.asarray(part, np.float64), readout(features)))
-
-
-def fit_intervals(
-    reading: Reading, labels: np.ndarray, label: Label, scale: Scale, origin: float, flattered: bool
-) -> Intervals:
-    band_width = _DECADE if label == AGE else None
-    return Intervals.calibrate(reading, scale.learned(labels), origin, band_width, flattered)
-
-
 @dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class OrderedModel(Model):
     """What `fit` returns.
@@ -91,8 +58,6 @@ class OrderedModel(Model):
     """
 
     scale: Scale
-    readout: Readout
-    intervals: Intervals
     grades: tuple[float, ...] = ()
 
     task = "ordered"
@@ -108,7 +73,7 @@ class OrderedModel(Model):
         Returns:
             `[N]` float64 arrays, or dates if the labels were.
         """
-        self.intervals.factors(coverage)  # it refuses a coverage before any work is done
+        self.require_coverage(coverage)
         answer = self.estimate(self.encode(self.read(inputs)), coverage)
         if not self.label.dates:
             return answer
@@ -124,16 +89,20 @@ class OrderedModel(Model):
         Returns:
             One estimate per face, each photo's dominant face first, or one error for the photo.
         """
-        probes = iter(self.probes(photos, aligned, every_face))
-        estimates = []
-        while batch := list(itertools.islice(probes, _PROBES_AT_A_TIME)):
-            crops = [probe.crop for probe in batch if probe.crop is not None]
-            columns = self.estimate(self.encode(self.read(crops))) if crops else ()
-            answers = zip(*columns, strict=True)
-            for probe in batch:
-                value, low, high = (None,) * 3 if probe.error else map(float, next(answers))
-                estimates.append(Estimate(probe.file, value, low, high, probe.box, probe.error))
-        return estimates
+        return list(self.predict_lazily(photos, aligned=aligned, every_face=every_face))
+
+    def predict_lazily(
+        self, photos: Photos, *, aligned: bool = False, every_face: bool = True
+    ) -> Iterator[Estimate]:
+        """`predict_photos`' estimates as they come, in memory that does not grow with them."""
+
+        def answers(crops: np.ndarray) -> list[list[float]]:
+            return np.transpose(self.estimate(self.encode(self.read(crops)))).tolist()
+
+        return (
+            Estimate(probe.file, *answer or (), box=probe.box, error=probe.error)  # type: ignore[misc,arg-type]
+            for probe, answer in answered(self.probes(photos, aligned, every_face), answers)
+        )
 
     def predict_age(
         self, photos: Photos, *, aligned: bool = False, every_face: bool = True
@@ -155,70 +124,20 @@ class OrderedModel(Model):
         """The training median: the best answer that ignores the input."""
         return self.details.data.label_median or 0.0
 
-    def estimate(self, features: Features, coverage: float = COVERAGE) -> Prediction:
-        reading = read_out(self.readout, features["ordered"])
-        with np.errstate(over="ignore"):
-            ends = self.intervals(reading, coverage)
-            return Prediction(*map(self._snapped, (reading.estimates, *ends)))
-
-    def calibrated(self, features: Features, labels: np.ndarray) -> Self:
-        """With intervals from these rows, which had no part in training or choosing it."""
-        reading = read_out(self.readout, features["ordered"])
-        fitted = fit_intervals(
-            reading, labels, self.label, self.scale, self.intervals.origin, False
-        )
-        return dataclasses.replace(self, intervals=fitted)
-
-    def embedding(self, features: Features) -> Any:
-        return features["ordered"]
-
-    def outputs(self, features: Features) -> dict[str, Any]:
-        with jax.enable_x64(False):
-            reading = Reading(*self.readout(features["ordered"]))
-        kind = jnp.float64 if self.scale.needs_64_bits else jnp.float32
-        reading = jax.tree.map(lambda part: part.astype(kind), reading)
-        answers = map(self._original, (reading.estimates, *self.intervals(reading)))
-        names = "age" if self.label == AGE else "value", "low", "high"
-        return dict(zip(names, answers, strict=True)) | super().outputs(features)
-
-    def tolerances(self, outputs: dict[str, np.ndarray]) -> dict[str, Any]:
-        return dict.fromkeys(outputs, self.scale.yardstick) | super().tolerances(outputs)
-
     @property
-    def needs_64_bits(self) -> bool:
-        return super().needs_64_bits or self.scale.needs_64_bits
+    def answer_names(self) -> tuple[str, str, str]:
+        """Those of an export's outputs."""
+        return "age" if self.label == AGE else "value", "low", "high"
 
-    def own_parts(self) -> tuple[Json, Arrays]:
-        readout, intervals = self.readout, self.intervals
-        widths = intervals.power, intervals.origin, intervals.only
-        bands = intervals.counts, intervals.edges, intervals.flattered
-        stored = _Stored(readout.head.name, self.scale, *widths, *bands, self.grades)
-        return {"estimator": as_json(stored)}, {
-            "head": readout.variables,
-            "label_values": readout.label_values,
-            "interval_factors": intervals.scores,
-        }
+    @abc.abstractmethod
+    def require_coverage(self, coverage: float) -> None:
+        """Refuse one that it has no interval for."""
 
-    @classmethod
-    def with_parts(cls, saved: Json, arrays: Arrays, **common: Any) -> Self:
-        stored = checked(_Stored, saved["estimator"])
-        scores, bands = arrays["interval_factors"], (stored.band_rows, stored.band_edges)
-        require(0 <= (stored.power or 0) <= 1 and (scores >= 0).all())
-        return cls(
-            scale=stored.scale,
-            readout=Readout(HEADS[stored.head], arrays.get("head", {}), arrays["label_values"]),
-            intervals=Intervals(
-                scores, *bands, stored.power, stored.origin, stored.flattered, stored.only_coverage
-            ),
-            grades=stored.grades,
-            **common,
-        )
+    @abc.abstractmethod
+    def estimate(self, features: dict[str, Any], coverage: float = COVERAGE) -> Prediction:
+        """From what `encode` gave."""
 
-    def _original(self, learned: Any) -> Any:
-        return self.scale.original(learned).clip(*self.label.bounds)
-
-    def _snapped(self, learned: np.ndarray) -> np.ndarray:
-        labels = self._original(learned)
+    def _snapped(self, labels: np.ndarray, learned: np.ndarray) -> np.ndarray:
         if not self.grades:
             return labels
         grades = np.array(self.grades)

@@ -4,10 +4,10 @@ import numpy as np
 
 from age_datasets.drawing import draw_face
 from age_datasets.photos.cropping import crop_face
-from ordcon_jax.inference.model import Model
+from ordcon_jax.inference.flax_models import FlaxModel
 
 
-def sample_rows(model: Model, count: int) -> np.ndarray:
+def sample_rows(model: FlaxModel, count: int) -> np.ndarray:
     """As the trunk's `extract` gives them, and the same on every machine and in every release."""
     intake = model.intake
     shape = (count, *intake.shape)
@@ -22,7 +22,7 @@ def sample_rows(model: Model, count: int) -> np.ndarray:
     return model.trunk.typical(model.variables, waves).astype(np.float32)
 
 
-def lifelike_rows(model: Model, count: int) -> np.ndarray:
+def lifelike_rows(model: FlaxModel, count: int) -> np.ndarray:
     """Drawn faces, for a model of faces."""
     if not (model.framing and model.architecture.takes_pixels):
         return sample_rows(model, count)

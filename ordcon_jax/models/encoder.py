@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 
 from ordcon_jax.losses import gradient_reversal
-from ordcon_jax.trunks.adapter import Adapter
 from ordcon_jax.trunks.base import Architecture, Training, Trunk, Variables
+from ordcon_jax.trunks.layers.adapter import Adapter
 from ordcon_jax.trunks.pixels import resize
 
 Features = dict[str, Any]  # "ordered" and perhaps "identity", each [N, d]

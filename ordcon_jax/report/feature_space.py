@@ -12,7 +12,7 @@ from age_datasets.protocols.split import groups
 from ordcon_jax.evaluation.results import read_result
 from ordcon_jax.formatting import printable
 from ordcon_jax.inference.bundle import read_bundle
-from ordcon_jax.inference.model import Model
+from ordcon_jax.inference.flax_models import FlaxModel
 from ordcon_jax.labels import Scale
 from ordcon_jax.report.charts import drawing, face_uri
 from ordcon_jax.report.panels import Panel, Section, Strip
@@ -87,7 +87,7 @@ def _longest_paths(people: np.ndarray, labels: np.ndarray) -> dict[str, np.ndarr
     return {name: paths[name] for name in widest if spans[name]}
 
 
-def _proxies(run: Run, model: Model) -> tuple[np.ndarray, np.ndarray] | None:
+def _proxies(run: Run, model: FlaxModel) -> tuple[np.ndarray, np.ndarray] | None:
     """The learned proxies and their labels. Bundles leave them out; checkpoints have them."""
     objective = model.details.config["objective"]
     if objective in OBJECTIVES and not OBJECTIVES[objective].proxies:

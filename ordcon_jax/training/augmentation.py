@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 
 from age_datasets import Framing
-from age_datasets.photos.cropping import GREY
+from age_datasets.photos.warping import GREY
 from ordcon_jax.training.config import Augmentation
 from ordcon_jax.trunks.pixels import resampling_matrix
 

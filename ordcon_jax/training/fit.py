@@ -14,6 +14,7 @@ from age_datasets.protocols.split import set_aside
 from age_datasets.results import as_json
 from age_datasets.storage.records import checksum, write_json
 from ordcon_jax.inference.bundle import read_bundle, write_bundle
+from ordcon_jax.inference.flax_models import FlaxOrdered
 from ordcon_jax.inference.intake import (
     Inputs,
     as_array,
@@ -22,7 +23,6 @@ from ordcon_jax.inference.intake import (
     column_names,
     require_finite,
 )
-from ordcon_jax.inference.ordered import OrderedModel
 from ordcon_jax.labels import Label
 from ordcon_jax.training import arguments
 from ordcon_jax.training.arguments import Path
@@ -54,7 +54,7 @@ def fit(
     out: Path | None = None,
     *,
     label: str | Label | None = None,
-) -> OrderedModel:
+) -> FlaxOrdered:
     """Learn an ordered label. Some rows are set aside to choose the model and calibrate it.
 
     Args:
@@ -109,7 +109,7 @@ def fit(
     return _train(recipe, examples, run)
 
 
-def _train(recipe: Recipe, examples: Examples, run: Run | None) -> OrderedModel:
+def _train(recipe: Recipe, examples: Examples, run: Run | None) -> FlaxOrdered:
     origin = recipe.config.network.init_from
     parent = read_bundle(origin, recipe.trunk) if origin else None
     with contextlib.ExitStack() as held:
@@ -126,10 +126,10 @@ def _train(recipe: Recipe, examples: Examples, run: Run | None) -> OrderedModel:
             held.enter_context(run.claimed("fit", recipe.config, data))
             if hosts.on_leader(run.result_file.exists):
                 with contextlib.suppress(Damaged):  # it is made again from the last checkpoint
-                    return cast(OrderedModel, read_bundle(run.folder, recipe.trunk))
+                    return cast(FlaxOrdered, read_bundle(run.folder, recipe.trunk))
 
         trained, course = train_model(recipe, examples, run, parent)
-        model, rows = cast(OrderedModel, trained), examples.validation
+        model, rows = cast(FlaxOrdered, trained), examples.validation
         answer = estimate_rows(model, Inputs(examples.inputs, model.intake), rows)[0]
         truth = examples.labels[rows]
         errors = Errors.of(truth, answer, model.baseline, recipe.label.tolerance)

@@ -11,8 +11,8 @@ import numpy as np
 
 from age_datasets.results import as_json
 from age_datasets.storage.records import checksum, keep_array, kept_array
+from ordcon_jax.inference.flax_models import FlaxModel
 from ordcon_jax.inference.intake import Inputs, Intake
-from ordcon_jax.inference.model import Model
 from ordcon_jax.models.encoder import Encoder
 from ordcon_jax.training.engine import hosts
 from ordcon_jax.training.engine.sharing import encode, writes_for_its_folder
@@ -31,7 +31,7 @@ _drawn = jax.jit(Encoder.random_variables, static_argnums=(0, 2))
 class FrozenTrunk:
     """The trunk stays out of the loop and its checkpoints. A parent gives the trunk alone."""
 
-    def __init__(self, recipe: Recipe, examples: Examples, parent: Model | None) -> None:
+    def __init__(self, recipe: Recipe, examples: Examples, parent: FlaxModel | None) -> None:
         self.recipe, self.examples, self.parent = recipe, examples, parent
         rows = examples.train[:: -(-len(examples.train) // MOST_FITTING_ROWS)]
         self.intake = Intake.fit(recipe.trunk, examples.inputs, rows, examples.columns)
@@ -44,7 +44,7 @@ class FrozenTrunk:
         self.variables = part(parent.variables, "trunk") if parent else self._pretrained(rows)
 
     @classmethod
-    def if_asked(cls, recipe: Recipe, examples: Examples, parent: Model | None) -> Self | None:
+    def if_asked(cls, recipe: Recipe, examples: Examples, parent: FlaxModel | None) -> Self | None:
         is_frozen = recipe.config.pretraining.frozen_layers == "all" and not recipe.trunk.is_adapter
         return cls(recipe, examples, parent) if is_frozen else None
 
@@ -73,7 +73,7 @@ class FrozenTrunk:
         )
         return dataclasses.replace(self.recipe, config=config, trunk=EMBEDDINGS), vectors, None
 
-    def under(self, adapted: Model) -> Model:
+    def under(self, adapted: FlaxModel) -> FlaxModel:
         """The task's model, with the trunk before its adapter."""
         plan, before = self.encoder.architecture, adapted.details
         variables = with_part(adapted.variables, "adapter", part(adapted.variables, "trunk"))

@@ -9,8 +9,9 @@ import numpy as np
 
 from age_datasets.storage.files import write_whole
 from ordcon_jax.formatting import spreadsheet_cell
+from ordcon_jax.inference.flax_models import FlaxOrdered
 from ordcon_jax.inference.intake import Inputs
-from ordcon_jax.inference.ordered import OrderedModel, Prediction
+from ordcon_jax.inference.ordered import Prediction
 from ordcon_jax.training.engine import sharing
 from ordcon_jax.training.engine.run import Run
 
@@ -34,7 +35,7 @@ def write_predictions(run: Run, columns: Mapping[str, Iterable[Any]]) -> None:
 
 
 def estimate_rows(
-    model: OrderedModel, inputs: Inputs, rows: np.ndarray, stride: int | None = None
+    model: FlaxOrdered, inputs: Inputs, rows: np.ndarray, stride: int | None = None
 ) -> tuple[Prediction, np.ndarray]:
     """On all hosts, a block at a time. It also returns the features of every `stride`th row."""
     answers, sample = [], []

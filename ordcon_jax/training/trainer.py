@@ -4,7 +4,7 @@ import dataclasses
 
 from age_datasets.progress import log
 from age_datasets.results import if_known
-from ordcon_jax.inference.model import Model
+from ordcon_jax.inference.flax_models import FlaxModel
 from ordcon_jax.training.chunking import fit_chunks, naming_the_cure
 from ordcon_jax.training.engine import hosts
 from ordcon_jax.training.engine.loop import run_stages
@@ -40,10 +40,10 @@ def train_model(
     recipe: Recipe,
     examples: Examples,
     run: Run | None,
-    parent: Model | None,
+    parent: FlaxModel | None,
     *,
     is_new: bool = True,
-) -> tuple[Model, Course]:
+) -> tuple[FlaxModel, Course]:
     """Train in a `run` that has been claimed, or without writing anything.
 
     Args:

@@ -1,16 +1,16 @@
-"""A small adapter on the embeddings of a frozen network."""
+"""A small adapter on the embeddings of a frozen network.
+
+ONNX exports use these trunks too, so JAX is imported only to build or start one.
+"""
 
 import dataclasses
 import math
 from typing import Any, ClassVar
 
-import flax.linen as nn
-import jax
 import numpy as np
 
 from age_datasets.results import Json
-from ordcon_jax.trunks.base import Architecture, Asked, Sample, Takes, Training, Trunk, Variables
-from ordcon_jax.trunks.layers.standardise import Standardise, standardisation
+from ordcon_jax.trunks.base import Architecture, Asked, Sample, Takes, Trunk, Variables
 
 _RECIPES: dict[str, Json] = {
     "ordered": {
@@ -36,34 +36,22 @@ _RECIPES: dict[str, Json] = {
 }
 
 
-class Adapter(nn.Module):
-    """It starts as the identity, and is linear without a hidden width."""
-
-    hidden_width: int
-
-    @nn.compact
-    def __call__(self, embeddings: jax.Array, training: Training | None = None) -> jax.Array:
-        x = Standardise(name="standardise")(embeddings)
-        width, zeros = x.shape[-1], nn.initializers.zeros
-        y = x + nn.Dense(width, kernel_init=zeros, name="linear")(x)
-        if self.hidden_width:
-            hidden = nn.relu(nn.Dense(self.hidden_width, name="hidden")(x))
-            y += nn.Dense(width, kernel_init=zeros, name="output")(hidden)
-        return y
-
-
 @dataclasses.dataclass(frozen=True, eq=False)
 class AdapterTrunk(Trunk):
     takes: ClassVar[Takes] = "vectors"
     is_adapter = True
 
-    def build(self, plan: Architecture, axis_name: str | None, dtype: Any) -> nn.Module:
+    def build(self, plan: Architecture, axis_name: str | None, dtype: Any) -> Any:
+        from ordcon_jax.trunks.layers.adapter import Adapter
+
         return Adapter(plan.adapter_width)
 
     def recipe(self, asked: Asked) -> Json:
         return _RECIPES[asked.task]
 
     def start(self, random: Variables, weights: str, sample: Sample) -> Variables:
+        from ordcon_jax.trunks.layers.standardise import standardisation
+
         embeddings = sample()
         constants = standardisation(embeddings, math.sqrt(embeddings.shape[1]))
         return random | {"constants": {"standardise": constants}}

@@ -4,19 +4,30 @@ import abc
 import dataclasses
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, ClassVar, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
 
-import flax.linen as nn
-import jax
 import numpy as np
 
 from age_datasets import Faces, Framing, InputError
+from age_datasets.photos.cropping import ARCFACE
 from age_datasets.results import Json
+
+if TYPE_CHECKING:  # an ONNX export asks its trunk too, and runs without these
+    import flax.linen as nn
+    import jax
 
 Variables = dict[str, Any]
 Takes = Literal["images", "vectors", "anything"]
 # Reads some of the training rows, as the trunk's module would get them.
 Sample = Callable[[], np.ndarray]
+
+ARCFACE_CROPPING = {
+    "crop_size": ARCFACE.size,
+    "eye_distance": ARCFACE.eye_distance,
+    "eye_height": ARCFACE.eye_height,
+    "align_by": ARCFACE.align_by,
+    "fill": ARCFACE.fill,
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,6 +54,19 @@ class Architecture:
     frozen: bool = False
 
 
+class PyTorchTrunk(NamedTuple):
+    """A trunk's weights under timm's or transformers' names.
+
+    Attributes:
+        config: That library's `config.json`.
+        read: Turns such tensors into the module's variables again.
+    """
+
+    tensors: dict[str, np.ndarray]
+    config: Json
+    read: Callable[[dict[str, np.ndarray]], Variables]
+
+
 class Training(NamedTuple):
     """A trunk's module gets this in training, and otherwise None.
 
@@ -51,8 +75,8 @@ class Training(NamedTuple):
         keys: `[N]` random keys, which do not depend on the number of devices.
     """
 
-    real: jax.Array
-    keys: jax.Array
+    real: "jax.Array"
+    keys: "jax.Array"
 
 
 class Asked(NamedTuple):
@@ -98,7 +122,7 @@ class Trunk(abc.ABC):
     loads_every_variable: ClassVar[bool] = False
 
     @abc.abstractmethod
-    def build(self, plan: Architecture, axis_name: str | None, dtype: Any) -> nn.Module:
+    def build(self, plan: Architecture, axis_name: str | None, dtype: Any) -> "nn.Module":
         """The module, which is called with a batch and a `Training` or None."""
 
     @property
@@ -174,6 +198,18 @@ class Trunk(abc.ABC):
                 '`backbone="embeddings"` or `backbone="mlp"`'
             )
         return faces.images if faces.embeddings is None else faces.embeddings
+
+    @property
+    def made_from(self) -> str | None:
+        """The hub's name for its pretrained weights."""
+        return None
+
+    def for_pytorch(self, variables: Variables) -> "PyTorchTrunk":
+        """The module's variables, as the library that its weights came from has them."""
+        raise InputError(
+            f"neither timm nor transformers has a model like {self.name}: use "
+            '`format="onnx"`, or train a ResNet or DINOv2'
+        )
 
     def missing_from_export(self, format: str) -> str | None:
         """What an export cannot contain, if anything."""

@@ -9,15 +9,26 @@ import jax.numpy as jnp
 import numpy as np
 from flax import traverse_util
 
+from age_datasets.hub import HubFile
 from age_datasets.results import Json
-from ordcon_jax.trunks.base import Architecture, Asked, Sample, Training, Trunk, Variables
-from ordcon_jax.trunks.hub import HubFile
+from ordcon_jax.trunks.base import (
+    Architecture,
+    Asked,
+    PyTorchTrunk,
+    Sample,
+    Training,
+    Trunk,
+    Variables,
+)
 from ordcon_jax.trunks.layers.transformer import Block, Linear, Norm, standardise
 from ordcon_jax.trunks.pixels import bicubic_matrix, normalise
 
 PATCH = 14
 _GRID = 37  # patches along a side in pretraining
 _TIGHT = 0.35  # the eyes' distance, as a share of the side, in photos that show the face alone
+
+_PATCH_KERNEL = "embeddings.patch_embeddings.projection.weight"
+_CLASS_TOKEN, _POSITIONS = "embeddings.cls_token", "embeddings.position_embeddings"
 
 _LOOSE_FRAMING = {"eye_distance": 0.33, "eye_height": 0.38}
 _TIGHT_FRAMING = {"eye_distance": 0.38, "eye_height": 0.3}
@@ -151,35 +162,69 @@ class DinoTrunk(Trunk):
     def start(self, random: Variables, weights: str, sample: Sample) -> Variables:
         return random if weights == "random" else from_transformers(self.checkpoint.tensors())
 
+    @property
+    def made_from(self) -> str:
+        return self.checkpoint.repository
+
+    def for_pytorch(self, variables: Variables) -> PyTorchTrunk:
+        config = {
+            "model_type": "dinov2",
+            "architectures": ["Dinov2Model"],
+            "hidden_size": self.layout.width,
+            "num_attention_heads": self.layout.heads,
+            "num_hidden_layers": self.layout.blocks,
+            "patch_size": PATCH,
+            "image_size": PATCH * _GRID,
+        }
+        return PyTorchTrunk(to_transformers(variables), config, from_transformers)
+
 
 def from_transformers(tensors: dict[str, np.ndarray]) -> Variables:
     """The variables in a checkpoint of `transformers`' `Dinov2Model`."""
-    projection, positions = (
-        "embeddings.patch_embeddings.projection",
-        "embeddings.position_embeddings",
-    )
-    kernel = tensors[f"{projection}.weight"].transpose(2, 3, 1, 0)
+    names = _transformers_names(sum(name.endswith("norm1.bias") for name in tensors))
     flat = {
-        "tokens/patches/kernel": kernel.reshape(-1, kernel.shape[-1]),
-        "tokens/patches/bias": tensors[f"{projection}.bias"],
-        "tokens/class_token": tensors["embeddings.cls_token"][0, 0] + tensors[positions][0, 0],
-        "tokens/positions": tensors[positions][0, 1:].ravel(),
+        ours: np.concatenate([tensors[one] for one in theirs]).T for ours, theirs in names.items()
     }
-    norms, linears = {"norm": "layernorm"}, {}
-    for number in range(sum(name.endswith("norm1.bias") for name in tensors)):
+    kernel, positions = tensors[_PATCH_KERNEL].transpose(2, 3, 1, 0), tensors[_POSITIONS][0]
+    flat["tokens/patches/kernel"] = kernel.reshape(-1, kernel.shape[-1])
+    flat["tokens/class_token"] = tensors[_CLASS_TOKEN][0, 0] + positions[0]
+    flat["tokens/positions"] = positions[1:].ravel()
+    return {"params": traverse_util.unflatten_dict(flat, sep="/")}
+
+
+def to_transformers(variables: Variables) -> dict[str, np.ndarray]:
+    """The class token has its position in it, and the unused mask token is zero."""
+    flat = traverse_util.flatten_dict(variables["params"], sep="/")
+    tensors: dict[str, np.ndarray] = {}
+    for ours, theirs in _transformers_names(sum(n.endswith("norm1/bias") for n in flat)).items():
+        tensors |= zip(theirs, np.split(flat[ours].T, len(theirs)), strict=True)
+    first = flat["tokens/class_token"]
+    zeros, kernel = np.zeros_like(first), flat["tokens/patches/kernel"].reshape(PATCH, PATCH, 3, -1)
+    return tensors | {
+        _PATCH_KERNEL: kernel.transpose(3, 2, 0, 1),
+        _CLASS_TOKEN: first[None, None],
+        _POSITIONS: np.append(zeros, flat["tokens/positions"]).reshape(1, -1, len(first)),
+        "embeddings.mask_token": zeros[None],
+    }
+
+
+def _transformers_names(blocks: int) -> dict[str, list[str]]:
+    """For each of our variables that is theirs, joined and transposed."""
+    names = {"tokens/patches/bias": [_PATCH_KERNEL.replace("weight", "bias")]}
+    norms, linears = {"norm": ["layernorm"]}, {}
+    for number in range(blocks):
         ours, theirs = f"block{number}", f"encoder.layer.{number}"
         for half in "12":
-            norms[f"{ours}/norm{half}"] = f"{theirs}.norm{half}"
-            flat[f"{ours}/scale{half}"] = tensors[f"{theirs}.layer_scale{half}.lambda1"]
-            linears[f"{ours}/mlp{half}"] = f"{theirs}.mlp.fc{half}"
-        roles = [f"{theirs}.attention.attention.{role}" for role in ("query", "key", "value")]
-        flat[f"{ours}/roles/kernel"] = np.vstack([tensors[f"{role}.weight"] for role in roles]).T
-        flat[f"{ours}/roles/bias"] = np.hstack([tensors[f"{role}.bias"] for role in roles])
-        linears[f"{ours}/output"] = f"{theirs}.attention.output.dense"
-    for ours, theirs in (norms | linears).items():
-        flat[f"{ours}/{'scale' if ours in norms else 'kernel'}"] = tensors[f"{theirs}.weight"].T
-        flat[f"{ours}/bias"] = tensors[f"{theirs}.bias"]
-    return {"params": traverse_util.unflatten_dict(flat, sep="/")}
+            norms[f"{ours}/norm{half}"] = [f"{theirs}.norm{half}"]
+            names[f"{ours}/scale{half}"] = [f"{theirs}.layer_scale{half}.lambda1"]
+            linears[f"{ours}/mlp{half}"] = [f"{theirs}.mlp.fc{half}"]
+        roles = "query", "key", "value"
+        linears[f"{ours}/roles"] = [f"{theirs}.attention.attention.{role}" for role in roles]
+        linears[f"{ours}/output"] = [f"{theirs}.attention.output.dense"]
+    for ours, layers in (norms | linears).items():
+        names[f"{ours}/{'scale' if ours in norms else 'kernel'}"] = [f"{n}.weight" for n in layers]
+        names[f"{ours}/bias"] = [f"{name}.bias" for name in layers]
+    return names
 
 
 SMALL = DinoTrunk(

@@ -10,14 +10,14 @@ import numpy as np
 
 from age_datasets import Faces, Framing, InputError
 from age_datasets.errors import parsing
+from age_datasets.onnx_models import open_session
 from age_datasets.progress import track
 from age_datasets.results import Json
 from age_datasets.storage.files import local_path
 from age_datasets.storage.formats import Arrays
 from age_datasets.storage.records import cached_array
 from ordcon_jax.trunks.adapter import AdapterTrunk
-from ordcon_jax.trunks.base import Asked
-from ordcon_jax.trunks.sface import ARCFACE_CROPPING
+from ordcon_jax.trunks.base import ARCFACE_CROPPING, Asked
 
 _BATCH = 16
 _USUAL_MEAN = _USUAL_STD = 127.5  # ArcFace's
@@ -67,20 +67,16 @@ class OnnxTrunk(AdapterTrunk):
     def missing_from_export(self, format: str) -> str | None:
         if format == "bundle":
             return None
+        if format == "onnx":
+            return "Its graph takes your ONNX model's features; ordcon_jax.load runs both."
         return "Your ONNX model is not inside: the input is its features."
 
     @functools.cached_property
     def _session(self) -> Any:
         if not self.arrays:
             raise InputError('give the ONNX model\'s file, as `backbone="model.onnx"`')
-        try:
-            import onnxruntime
-        except ImportError:
-            raise InputError("an ONNX trunk needs ordcon-jax's [onnx] extra: install it") from None
-        options, graph = onnxruntime.SessionOptions(), self.arrays["graph"].tobytes()
-        options.log_severity_level = 4  # it raises whatever it logs
         with parsing("the ONNX model", "check that ONNX Runtime opens it"):
-            return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+            return open_session(self.arrays["graph"].tobytes())
 
     @functools.cached_property
     def _input(self) -> Any:

@@ -6,16 +6,26 @@ from typing import Any, NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import traverse_util
 
+from age_datasets.hub import HubFile
 from age_datasets.results import Json
-from ordcon_jax.trunks.base import Architecture, Asked, Sample, Training, Trunk, Variables
-from ordcon_jax.trunks.hub import HubFile
+from ordcon_jax.trunks.base import (
+    Architecture,
+    Asked,
+    PyTorchTrunk,
+    Sample,
+    Training,
+    Trunk,
+    Variables,
+)
 from ordcon_jax.trunks.layers.convolution import convolve
 from ordcon_jax.trunks.layers.normalisation import BatchNorm
 from ordcon_jax.trunks.layers.pooling import max_pool
-from ordcon_jax.trunks.pixels import normalise
+from ordcon_jax.trunks.pixels import IMAGENET_MEAN, IMAGENET_STD, normalise
 
+_TIMM_INPUT = {"mean": IMAGENET_MEAN.ravel().tolist(), "std": IMAGENET_STD.ravel().tolist()}
 _IDENTITY = {"grey_probability": 0.0, "validations": 4}
 _WITH_VIEWS = {"batch_size": 12, "photos_per_person": 2, "pretrain_steps": 120}  # a dozen a face
 
@@ -138,21 +148,47 @@ class ResNetTrunk(Trunk):
     def start(self, random: Variables, weights: str, sample: Sample) -> Variables:
         if not self.imagenet or weights == "random":
             return random
-        tensors, sources = self.imagenet.tensors(), {"stem": ("conv1", "bn1")}
-        for plan in block_plans(self.layout):
-            block = plan.name.replace("stage", "layer").replace("_", ".")
-            for n in range(1, len(plan.layers) + 1):
-                sources[f"{plan.name}/conv{n}"] = (f"{block}.conv{n}", f"{block}.bn{n}")
-            if plan.shortcut:
-                sources[f"{plan.name}/shortcut"] = f"{block}.downsample.0", f"{block}.downsample.1"
-        flat = {}
-        for ours, (conv, norm) in sources.items():
-            flat[f"params/{ours}/kernel"] = tensors[f"{conv}.weight"].transpose(2, 3, 1, 0)
-            flat[f"params/{ours}/norm/scale"] = tensors[f"{norm}.weight"]
-            flat[f"params/{ours}/norm/bias"] = tensors[f"{norm}.bias"]
-            flat[f"batch_stats/{ours}/norm/mean"] = tensors[f"{norm}.running_mean"]
-            flat[f"batch_stats/{ours}/norm/var"] = tensors[f"{norm}.running_var"]
+        return self._from_timm(self.imagenet.tensors())
+
+    @property
+    def made_from(self) -> str | None:
+        return self.imagenet.repository if self.imagenet else None
+
+    def for_pytorch(self, variables: Variables) -> PyTorchTrunk:
+        if not self.imagenet:
+            return super().for_pytorch(variables)
+        flat, tensors = traverse_util.flatten_dict(variables, sep="/"), {}
+        for ours, theirs in _timm_names(self.layout).items():
+            tensors[theirs] = flat[ours].transpose(3, 2, 0, 1) if "kernel" in ours else flat[ours]
+            if theirs.endswith("running_var"):
+                tensors[theirs.replace("running_var", "num_batches_tracked")] = np.array(0)
+        config = {"architecture": self.name, "num_classes": 0, "pretrained_cfg": _TIMM_INPUT}
+        return PyTorchTrunk(tensors, config, self._from_timm)
+
+    def _from_timm(self, tensors: dict[str, np.ndarray]) -> Variables:
+        flat = {
+            ours: tensors[theirs].transpose(2, 3, 1, 0) if "kernel" in ours else tensors[theirs]
+            for ours, theirs in _timm_names(self.layout).items()
+        }
         return traverse_util.unflatten_dict(flat, sep="/")
+
+
+def _timm_names(layout: Layout) -> dict[str, str]:
+    """For each of our variables."""
+    sources, names = {"stem": ("conv1", "bn1")}, {}
+    for plan in block_plans(layout):
+        block = plan.name.replace("stage", "layer").replace("_", ".")
+        for n in range(1, len(plan.layers) + 1):
+            sources[f"{plan.name}/conv{n}"] = (f"{block}.conv{n}", f"{block}.bn{n}")
+        if plan.shortcut:
+            sources[f"{plan.name}/shortcut"] = f"{block}.downsample.0", f"{block}.downsample.1"
+    for ours, (conv, norm) in sources.items():
+        names[f"params/{ours}/kernel"] = f"{conv}.weight"
+        names[f"params/{ours}/norm/scale"] = f"{norm}.weight"
+        names[f"params/{ours}/norm/bias"] = f"{norm}.bias"
+        names[f"batch_stats/{ours}/norm/mean"] = f"{norm}.running_mean"
+        names[f"batch_stats/{ours}/norm/var"] = f"{norm}.running_var"
+    return names
 
 
 TINY = ResNetTrunk(

@@ -9,10 +9,18 @@ import jax.numpy as jnp
 import numpy as np
 from flax import traverse_util
 
+from age_datasets.hub import HubFile
 from age_datasets.photos.cropping import ARCFACE
 from age_datasets.results import Json
-from ordcon_jax.trunks.base import Architecture, Asked, Sample, Training, Trunk, Variables
-from ordcon_jax.trunks.hub import HubFile
+from ordcon_jax.trunks.base import (
+    ARCFACE_CROPPING,
+    Architecture,
+    Asked,
+    Sample,
+    Training,
+    Trunk,
+    Variables,
+)
 
 # The width and stride of the blocks, which the makers number from 2.
 _BLOCKS = ((64, 1), (128, 2), (128, 1), (256, 2), (256, 1), (512, 2), *[(512, 1)] * 5)
@@ -20,14 +28,6 @@ _BLOCKS += ((1024, 2), (1024, 1))
 _FIRST_WIDTH, _FEATURES = 32, 128
 _LAYOUT = ("NHWC", "HWIO", "NHWC")
 _EPSILON, _LAST_EPSILON = 1e-3, 2e-5
-
-ARCFACE_CROPPING = {
-    "crop_size": ARCFACE.size,
-    "eye_distance": ARCFACE.eye_distance,
-    "eye_height": ARCFACE.eye_height,
-    "align_by": ARCFACE.align_by,
-    "fill": ARCFACE.fill,
-}
 
 _FINE_TUNING = {
     "batch_size": 64,
@@ -72,7 +72,7 @@ class Unit(nn.Module):
             row[None, None, None] for row in (*HeldNorm(_EPSILON, name="norm")(self.width), slope)
         )
         x = shift + _convolve(x, kernel * factor, self.stride, self.groups)
-        return jnp.where(x > 0, x, slope * x)
+        return slope * x + (1 - slope) * nn.relu(x)  # ONNX Runtime is slow at a choice, or a PRelu
 
 
 def _convolve(x: jax.Array, kernel: jax.Array, stride: int, groups: int) -> jax.Array:
@@ -147,6 +147,10 @@ class SFaceTrunk(Trunk):
     @property
     def pretrained(self) -> dict[str, str]:
         return {"pretrained": "SFace's weights, from OpenCV's model zoo: Apache 2.0."}
+
+    @property
+    def made_from(self) -> str:
+        return self.checkpoint.repository
 
     def recipe(self, asked: Asked) -> Json:
         return _FINE_TUNING if asked.learns == "further" else {}

@@ -1,7 +1,6 @@
 """Enrolling and identifying, for any model that compares faces."""
 
 import abc
-import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, ClassVar, NamedTuple
@@ -17,9 +16,7 @@ from age_datasets.matching.matches import Identification
 from age_datasets.matching.search_threshold import SearchThreshold
 from age_datasets.matching.thresholds import Threshold
 from age_datasets.options import Framing
-from age_datasets.photos.probes import Photos, Probe
-
-_PROBES_AT_A_TIME = 256
+from age_datasets.photos.probes import Photos, Probe, answered
 
 
 class Search(NamedTuple):
@@ -86,24 +83,36 @@ class Matcher(abc.ABC):
         Returns:
             One answer per face, or one error for the photo.
         """
+        options = aligned, every_face, false_accept_rate, person_column
+        return list(self.identify_lazily(photos, gallery, top, *options))
+
+    def identify_lazily(
+        self,
+        photos: Photos,
+        gallery: People | Gallery,
+        top: int = 5,
+        aligned: bool = False,
+        every_face: bool = True,
+        false_accept_rate: float | None = None,
+        person_column: str | None = None,
+    ) -> Iterator[Identification]:
+        """`identify`'s answers as they come, in memory that does not grow with the photos."""
         if top < 1:
             raise InputError(f"`top` must be at least 1, not {top}")
         Threshold.check_rate(false_accept_rate)
         people, sizes, search, strangers = self._as_gallery(gallery, person_column).index()
         pair = self.threshold_for(sizes).at_rate(false_accept_rate)
         threshold = SearchThreshold(pair, strangers, sizes, self.saturates)
-        probes, answers = iter(self.probes(photos, aligned, every_face)), []
-        while batch := list(itertools.islice(probes, _PROBES_AT_A_TIME)):
-            crops = [probe.crop for probe in batch if probe.crop is not None]
-            rows = search.of_probes(self.features_of(np.stack(crops)), threshold) if crops else ()
-            scored = ((scores, threshold(scores)) for scores in rows)
-            answers += [
-                Identification(probe.file, error=probe.error, box=probe.box)
-                if probe.crop is None
-                else Identification.of(probe, people, *next(scored), top)
-                for probe in batch
-            ]
-        return answers
+        scored = answered(
+            self.probes(photos, aligned, every_face),
+            lambda crops: search.of_probes(self.features_of(crops), threshold),
+        )
+        return (
+            Identification(probe.file, error=probe.error, box=probe.box)
+            if scores is None
+            else Identification.of(probe, people, scores, threshold(scores), top)
+            for probe, scores in scored
+        )
 
     def _as_gallery(self, gallery: People | Gallery, person_column: str | None) -> Gallery:
         if isinstance(gallery, Gallery):

@@ -8,7 +8,7 @@ import numpy as np
 from age_datasets.errors import InputError
 from age_datasets.matching.thresholds import Threshold
 from age_datasets.options import Framing
-from age_datasets.photos.detection import Box
+from age_datasets.photos.boxes import Box
 from age_datasets.photos.probes import Photo, Probe, probes_by_photo, require_crops
 
 

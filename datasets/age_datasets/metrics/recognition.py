@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Iterable, Iterator
 
 import numpy as np
-from sklearn.metrics import roc_curve
 
 from age_datasets.faces import Faces
 
@@ -111,6 +110,8 @@ class ErrorRates:
 
 
 def error_rates(genuine: np.ndarray, impostor: np.ndarray) -> ErrorRates:
+    from sklearn.metrics import roc_curve  # which the light install lacks
+
     if not len(genuine) or not len(impostor):
         return ErrorRates(None, {}, [])
     truth = np.arange(len(genuine) + len(impostor)) < len(genuine)

@@ -13,9 +13,8 @@ from age_datasets.faces import Skipped
 from age_datasets.options import Framing
 from age_datasets.photos.copies import signature
 from age_datasets.photos.cropping import crop_face, crop_whole
-from age_datasets.photos.decoding import read_photo
-from age_datasets.photos.detection import find_faces
-from age_datasets.photos.dlib_models import model_path
+from age_datasets.photos.decoding import Decoded, decode
+from age_datasets.photos.detection import DETECTORS, find_faces
 from age_datasets.progress import track
 from age_datasets.sources.layouts import Entry
 
@@ -38,11 +37,11 @@ def align_all(
     """One result per entry, in order."""
     detects = framing.landmarks != "none" and any(entry.points is None for entry in entries)
     if detects:
-        model_path(framing.landmarks)  # a missing model is one error, not one per image
-    # dlib's landmarks hold the interpreter lock, and Pillow does not.
+        DETECTORS[framing.landmarks].load()
     in_processes = detects and len(entries) >= _FEWEST_WORTH_WORKERS
+    in_processes = in_processes and DETECTORS[framing.landmarks].holds_lock
     results = joblib.Parallel(
-        n_jobs=-1 if in_processes or not detects else 1,
+        n_jobs=-1,
         backend="loky" if in_processes else "threading",
         return_as="generator",
     )(joblib.delayed(_align)(entry, framing, not first_edition) for entry in entries)
@@ -55,10 +54,10 @@ def crop_again(
     """Each entry's crop by the points that were found before, and its photo's hash."""
 
     def crop(entry: Entry, points: np.ndarray) -> tuple[np.ndarray, str]:
-        photo = _read(entry, framing)
+        photo, stored = _read(entry, framing)
         if framing.landmarks == "none":
-            return crop_whole(photo, framing), _hash(photo)
-        return crop_face(photo, points, framing), _hash(photo)
+            return crop_whole(photo, framing), _hash(stored)
+        return crop_face(photo, points, framing), _hash(stored)
 
     results = joblib.Parallel(n_jobs=-1, backend="threading", return_as="generator")(
         joblib.delayed(crop)(*face) for face in zip(entries, points, strict=True)
@@ -68,28 +67,35 @@ def crop_again(
 
 def _align(entry: Entry, framing: Framing, current: bool) -> Aligned | Skipped:
     try:
-        photo = _read(entry, framing)
+        photo, stored = _read(entry, framing)
+        if not current:
+            photo = _as_first_read(entry, stored)
         if framing.landmarks == "none":
-            image, upright, points = crop_whole(photo, framing), photo, np.zeros((2, 2))
+            image, upright, points = crop_whole(photo, framing), stored, np.zeros((2, 2))
         else:
+            search = {"every_face": False, "may_turn": current}
             points = np.array(
-                entry.points
-                or find_faces(photo, framing.landmarks, every_face=False, may_turn=current)[
-                    0
-                ].points
+                entry.points or find_faces(photo, framing.landmarks, **search)[0].points
             )
             image = crop_face(photo, points, framing, refuse=current)
             turns = round(np.angle((points[1] - points[0]) @ [1, 1j], deg=True) / 90)
-            upright = photo.rotate(90 * turns, expand=True) if turns else photo
+            upright = stored.rotate(90 * turns, expand=True) if turns else stored
     except InputError as error:
         return Skipped(entry.file, str(error))
     closeness = float(np.linalg.norm(points[1] - points[0]) / np.sqrt(photo.width * photo.height))
-    return Aligned(image, _hash(photo), signature(upright), points, closeness)
+    return Aligned(image, _hash(stored), signature(upright), points, closeness)
 
 
-def _read(entry: Entry, framing: Framing) -> Image.Image:
+def _read(entry: Entry, framing: Framing) -> Decoded:
     """Annotated points refer to the pixels as stored."""
-    return read_photo(entry.path, upright=entry.points is None or framing.landmarks == "none")
+    return decode(entry.path, upright=entry.points is None or framing.landmarks == "none")
+
+
+def _as_first_read(entry: Entry, stored: Image.Image) -> Image.Image:
+    """A run of the first release keeps its rows, and that read no HEIC."""
+    if entry.file.lower().endswith((".heic", ".heif")):
+        raise InputError("this run began before HEIC could be read")
+    return stored
 
 
 def _hash(photo: Image.Image) -> str:

@@ -48,15 +48,15 @@ def _basis() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 def first_copies(hashes: np.ndarray, signatures: np.ndarray) -> np.ndarray:
     """For each image, the first row that holds a copy of it, which may be its own."""
-    from scipy import sparse
-
     _, firsts, image = np.unique(hashes, return_index=True, return_inverse=True)
     drawn = np.flatnonzero(signatures[firsts].any((1, 2)))
     distinct = signatures[firsts[drawn]]
     links = drawn[_near_pairs(distinct.reshape(-1, WORDS), _radii(distinct).repeat(2)) // 2]
-    graph = sparse.coo_array((np.ones(len(links)), tuple(links.T)), shape=(len(firsts),) * 2)
-    component = sparse.csgraph.connected_components(graph, directed=False)[1][image]
-    return np.unique(component, return_index=True)[1][component]
+    # Each image takes the first row of those linked to it. SciPy would not fit the light install.
+    while (firsts[links[:, 0]] != firsts[links[:, 1]]).any():
+        np.minimum.at(firsts, links, firsts[links[:, ::-1]])
+        firsts = firsts[image[firsts]]
+    return firsts[image]
 
 
 def too_alike(signatures: np.ndarray) -> np.ndarray:

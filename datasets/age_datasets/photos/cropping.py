@@ -1,7 +1,6 @@
 """Levelling and cropping a face by its points: the eyes, then any nose tip and mouth corners."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -9,12 +8,11 @@ from PIL import Image, ImageOps
 from age_datasets.errors import InputError
 from age_datasets.options import Framing
 from age_datasets.photos.exposure import correction
+from age_datasets.photos.warping import window
 
-GREY = 128
 ARCFACE = Framing(112, 0.315, 0.465, fill="black", align_by="five")
 
 _MIN_EYE_DISTANCE = 4
-_LEVELS = {"grey": GREY, "black": 0}
 _ARCFACE_POINTS = np.column_stack(
     [[38.2946, 73.5318, 56.0252, 41.5493, 70.7299], [51.6963, 51.5014, 71.7366, 92.3655, 92.2041]]
 )
@@ -89,7 +87,6 @@ def _fitted_eyes(points: np.ndarray) -> np.ndarray:
 
 
 def _warped(photo: Image.Image, points: np.ndarray, framing: Framing) -> np.ndarray:
-    # Points are complex numbers, in Pillow's coordinates: a similarity is then `a * p + b`.
     eyes = points[:2]
     left, right = (eyes + 0.5) @ [1, 1j]
     target_left, target_right = (eye_positions(framing) + 0.5) @ [1, 1j]
@@ -100,24 +97,4 @@ def _warped(photo: Image.Image, points: np.ndarray, framing: Framing) -> np.ndar
         left, right = _fitted_eyes(points) + 0.5 + 0.5j
     zoom = (right - left) / (target_right - target_left)
     origin = left - zoom * target_left
-
-    # An affine warp does not filter, so shrink to the final scale first.
-    width, height = (max(1, round(side / max(abs(zoom), 1))) for side in photo.size)
-    across, down = width / photo.width, height / photo.height
-    pixels = np.asarray(photo.resize((width, height), Image.Resampling.LANCZOS))
-    margin = framing.size
-    level = _LEVELS.get(framing.fill, 0)
-    fill: Any = {"mode": "edge"} if framing.fill == "edge" else {"constant_values": level}
-    padded = np.pad(pixels, ((margin, margin), (margin, margin), (0, 0)), **fill)
-    matrix = (
-        *(zoom.real * across, -zoom.imag * across, origin.real * across + margin),
-        *(zoom.imag * down, zoom.real * down, origin.imag * down + margin),
-    )
-    crop = Image.fromarray(padded).transform(
-        (framing.size, framing.size),
-        Image.Transform.AFFINE,
-        matrix,
-        Image.Resampling.BICUBIC,
-        fillcolor=(level,) * 3,
-    )
-    return np.asarray(crop)
+    return np.asarray(window(photo, origin, zoom, (framing.size,) * 2, framing.fill))

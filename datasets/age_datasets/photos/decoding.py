@@ -1,12 +1,16 @@
 """Decoding photos."""
 
+import functools
 import os
-from typing import IO
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from age_datasets.errors import InputError
+from age_datasets.photos.colours import colour_space, in_srgb
+
+Encoded = str | os.PathLike[str] | IO[bytes] | Image.Image
 
 MAX_PIXELS = 80_000_000
 
@@ -22,14 +26,23 @@ _TURNS = {
 }
 
 
-def read_photo(
-    source: str | os.PathLike[str] | IO[bytes] | Image.Image, *, upright: bool = True
-) -> Image.Image:
-    """Decode a photo to RGB; `upright` applies its EXIF rotation."""
+class Decoded(NamedTuple):
+    """`as_stored` ignores any colour profile. Stored runs know a photo by its hash."""
+
+    photo: Image.Image
+    as_stored: Image.Image
+
+
+def read_photo(source: Encoded, *, upright: bool = True) -> Image.Image:
+    """Decode a photo to sRGB; `upright` applies its EXIF rotation."""
+    return decode(source, upright=upright).photo
+
+
+def decode(source: Encoded, *, upright: bool = True) -> Decoded:
     try:
         if isinstance(source, Image.Image):
             return _decoded(source, upright)
-        with Image.open(source) as image:
+        with open_image(source) as image:
             return _decoded(image, upright)
     except InputError:
         raise
@@ -43,12 +56,29 @@ def read_photo(
         raise InputError(f"damaged or unreadable image ({error})") from None
 
 
-def _decoded(image: Image.Image, upright: bool) -> Image.Image:
+def open_image(source: Any, formats: tuple[str, ...] | None = None) -> Image.Image:
+    """Pillow's `open`, with HEIC."""
+    _add_heic()
+    return Image.open(source, formats=formats)
+
+
+@functools.cache
+def _add_heic() -> None:
+    import pillow_heif
+
+    pillow_heif.register_heif_opener()
+
+
+def _decoded(image: Image.Image, upright: bool) -> Decoded:
     if image.width * image.height > MAX_PIXELS:
         raise Image.DecompressionBombError
-    photo = _to_rgb(image)
+    stated = colour_space(image)
+    eight = Image.fromarray(_eight_bits(np.asarray(image))) if image.mode[0] in "IF" else image
+    plain, converted = _to_rgb(eight), stated and in_srgb(eight, stated)
     turn = _exif_turn(image) if upright else None
-    return photo if turn is None else photo.transpose(turn)
+    forms = [_to_rgb(converted), plain] if converted else [plain]
+    forms = forms if turn is None else [form.transpose(turn) for form in forms]
+    return Decoded(forms[0], forms[-1])
 
 
 def _exif_turn(image: Image.Image) -> Image.Transpose | None:
@@ -60,8 +90,6 @@ def _exif_turn(image: Image.Image) -> Image.Transpose | None:
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith(("I", "F")):
-        image = Image.fromarray(_eight_bits(np.asarray(image)))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image.convert("RGB")

@@ -31,7 +31,8 @@ def import_dlib() -> ModuleType:
         import dlib
     except ImportError:
         raise InputError(
-            "this needs dlib: install ordcon-jax with its [dlib] or [dlib-bin] extra"
+            "this needs dlib: install ordcon-jax with its [dlib] or [dlib-bin] extra or, where it "
+            'only finds the faces, use `landmarks="yunet"`'
         ) from None
     return dlib
 

@@ -1,27 +1,34 @@
 """Ordinary photos, as crops in the framing that a model was trained on."""
 
 import io
+import itertools
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, TypeVar
 
 import numpy as np
 from PIL import Image
 
 from age_datasets.errors import InputError
 from age_datasets.options import Framing
+from age_datasets.photos.boxes import Box
 from age_datasets.photos.cropping import crop_face, crop_whole, eye_positions, is_standard_crop
 from age_datasets.photos.decoding import read_photo
-from age_datasets.photos.detection import Box, find_faces
-from age_datasets.photos.dlib_models import model_path
+from age_datasets.photos.detection import DETECTORS, find_faces
+from age_datasets.progress import track
 from age_datasets.sources.listing import is_misnamed_photo, is_photo, list_files
 from age_datasets.storage.files import local_path
+from age_datasets.threads import in_threads
 
 Photo = str | os.PathLike[str] | bytes | IO[bytes] | np.ndarray | Image.Image
 Photos = Photo | Iterable[Photo]
 
+T = TypeVar("T")
+
 _FAILURES_SHOWN = 10
+_PROBES_AT_A_TIME = 128
+_LEAST_FACE = 20
 
 
 class Probe(NamedTuple):
@@ -50,20 +57,47 @@ def find_probes(
 def probes_by_photo(
     photos: Photos, framing: Framing, *, aligned: bool = False, every_face: bool = False
 ) -> Iterator[list[Probe]]:
+    """On all cores, a few photos ahead of the caller."""
     aligned = aligned or framing.landmarks == "none"
     if not aligned:
-        model_path(framing.landmarks)  # a missing model is one error, not one per photo
-    for name, photo in each_photo(photos):
+        DETECTORS[framing.landmarks].load()
+
+    def probes(named: tuple[str, Any]) -> list[Probe]:
+        name, photo = named
         try:
-            image = _decode(photo)
+            if isinstance(photo, InputError):
+                raise photo
+            image = photo if isinstance(photo, Image.Image) else _decode(photo)
             if aligned:
-                yield [Probe(name, _aligned(image, framing))]
-                continue
+                return [Probe(name, _aligned(image, framing))]
             faces = find_faces(image, framing.landmarks, every_face=every_face)
         except InputError as error:
-            yield [Probe(name, error=str(error))]
-        else:
-            yield [_cropped(name, image, *face, framing) for face in faces]
+            return [Probe(name, error=str(error))]
+        return [_cropped(name, image, *face, framing) for face in faces]
+
+    is_listed = isinstance(photos, str | os.PathLike | list | tuple)
+    named = list(each_photo(photos)) if is_listed else each_photo(photos)
+    found = in_threads(probes, ((name, _held(photo)) for name, photo in named))
+    return track(found, "Photos", len(named)) if isinstance(named, list) else found
+
+
+def answered(
+    probes: Iterable[Probe], answers: Callable[[np.ndarray], Iterable[T]]
+) -> Iterator[tuple[Probe, T | None]]:
+    """Each with its answer, if it has a crop. `answers` takes a few crops at a time."""
+    probes = iter(probes)
+    while batch := list(itertools.islice(probes, _PROBES_AT_A_TIME)):
+        crops = [probe.crop for probe in batch if probe.crop is not None]
+        own = iter(answers(np.stack(crops)) if crops else ())
+        yield from ((probe, None if probe.crop is None else next(own)) for probe in batch)
+
+
+def _held(photo: Any) -> Any:
+    """Decodes at once what its owner may close or overwrite before a thread gets to it."""
+    try:
+        return photo if isinstance(photo, str | bytes) else _decode(photo)
+    except InputError as error:
+        return error
 
 
 def _aligned(image: Image.Image, framing: Framing) -> np.ndarray:
@@ -75,6 +109,8 @@ def _aligned(image: Image.Image, framing: Framing) -> np.ndarray:
 def _cropped(
     name: str, photo: Image.Image, points: np.ndarray, box: Box, framing: Framing
 ) -> Probe:
+    if max(box[2] - box[0], box[3] - box[1]) < _LEAST_FACE:
+        return Probe(name, box=box, error=f"the face is too small: under {_LEAST_FACE} pixels")
     try:
         return Probe(name, crop_face(photo, points, framing, refuse=True), box)
     except InputError as error:

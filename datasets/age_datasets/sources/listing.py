@@ -7,12 +7,12 @@ from pathlib import Path
 PHOTO_SUFFIXES = tuple(
     f".{suffix}"
     for suffix in (  # noqa: SIM905
-        "jpg jpeg jpe jfif png bmp gif tif tiff webp avif pgm ppm heic heif "
+        "jpg jpeg jpe jfif png bmp gif tif tiff webp avif pgm ppm heic heif hif "
         "jp2 j2k jpf jpx jxl mpo pbm pnm pcx tga psd dib dcm dng raw cr2 cr3 nef arw orf raf rw2"
     ).split()
 )
 _SIDECAR_SUFFIXES = (".pts", ".txt", ".csv", ".tsv", ".json", ".xml", ".md", ".mat", ".npy")
-_COMMON_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "GIF", "JPEG2000")
+_COMMON_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "GIF", "JPEG2000", "AVIF", "HEIF")
 
 
 def is_photo(name: str) -> bool:
@@ -23,10 +23,12 @@ def is_misnamed_photo(path: Path) -> bool:
     """An image whose name does not say so."""
     from PIL import Image
 
+    from age_datasets.photos.decoding import open_image
+
     if path.name.lower().endswith(PHOTO_SUFFIXES + _SIDECAR_SUFFIXES) or not path.is_file():
         return False
     try:
-        with Image.open(path, formats=_COMMON_FORMATS):
+        with open_image(path, _COMMON_FORMATS):
             return True
     except (OSError, ValueError, Image.DecompressionBombError):
         return False

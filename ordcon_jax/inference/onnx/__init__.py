@@ -1,1 +1,1 @@
-"""Any traced JAX function as an ONNX graph, so that no network is written twice."""
+"""ONNX exports: any traced JAX function as a graph, and models that run on one without JAX."""

@@ -12,7 +12,8 @@ import onnx
 from jax.extend import core
 from onnx import helper, numpy_helper
 
-from ordcon_jax.inference.onnx.operators import OPERATORS, Value, unsupported
+from ordcon_jax.inference.onnx.operators import OPERATORS, Value, fused, unsupported
+from ordcon_jax.trunks.layers.fused import FUSED
 
 _OPSET, _IR_VERSION = 18, 8
 _CALLS = ("jit", "closed_call", "custom_jvp_call", "custom_vjp_call", "remat2", "checkpoint")
@@ -22,8 +23,7 @@ def to_onnx(
     function: Callable[[Any], dict[str, Any]],
     name: str,
     source: jax.ShapeDtypeStruct,
-    metadata: dict[str, str],
-) -> bytes:
+) -> onnx.ModelProto:
     """`source` is the input, whose first dimension is symbolic."""
     traced, outputs = jax.make_jaxpr(function, return_shape=True)(source)
     graph = Graph(name, source.shape[0])
@@ -42,9 +42,8 @@ def to_onnx(
         ir_version=_IR_VERSION,
         producer_name="ordcon-jax",
     )
-    helper.set_model_props(proto, metadata)
     onnx.checker.check_model(proto)
-    return proto.SerializeToString()
+    return proto
 
 
 class Graph:
@@ -92,6 +91,8 @@ class Graph:
 
     def _results(self, step: Any, inputs: list[Value]) -> list[Value]:
         name, params = step.primitive.name, step.params
+        if name == "jit" and params["name"] in FUSED and isinstance(inputs[0], str):
+            return [fused(self, step, *FUSED[params["name"]], inputs)]
         if name in _CALLS:
             return self.call(params.get("jaxpr") or params["call_jaxpr"], inputs)
         if name == "platform_index":  # the last branch is the one for any platform

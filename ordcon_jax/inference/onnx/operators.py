@@ -46,6 +46,19 @@ def _ints(values: Any) -> np.ndarray:
     return np.array(values, np.int64)
 
 
+def fused(
+    graph: Any, step: Any, operator: str, attributes: dict[str, Any], inputs: list[Value]
+) -> str:
+    """A function that is marked `as_one_operator`, along its last axis."""
+    if operator == "Gelu":  # our opset lacks it, and runtimes know it by these steps
+        (x,), root = inputs, _like(step, math.sqrt(2))
+        gate = graph("Add", graph("Erf", graph("Div", x, root)), _like(step, 1))
+        return graph("Mul", graph("Mul", x, gate), _like(step, 0.5))
+    if operator == "LayerNormalization":
+        inputs = [*inputs, np.full(_shape(step)[-1], _like(step, 1))]
+    return graph(operator, *inputs, **attributes)
+
+
 def _cast(graph: Any, step: Any, x: Value) -> str:
     return graph("Cast", x, to=helper.np_dtype_to_tensor_dtype(step.outvars[0].aval.dtype))
 
@@ -157,11 +170,21 @@ def _reduce(operator: str, graph: Any, step: Any, x: Value) -> str:
     return graph(operator, x, _ints(step.params["axes"]), keepdims=0, noop_with_empty_axes=1)
 
 
-def _dot(graph: Any, step: Any, a: Value, b: Value) -> str:
+def _dot(graph: Any, step: Any, a: Value, b: Value) -> Value:
     (summed_a, summed_b), (batch_a, batch_b) = step.params["dimension_numbers"]
     rank_a, rank_b = (var.aval.ndim for var in step.invars)
     if (tuple(summed_a), tuple(summed_b), rank_b) == ((rank_a - 1,), (0,), 2) and not batch_a:
+        if rank_a == 4 and isinstance(b, np.ndarray) and b.dtype == np.float32:
+            # As a convolution, it keeps the layout that a runtime gives those around it.
+            mixed = graph("Conv", _transposed(graph, a, (0, 3, 1, 2)), b.T[..., None, None])
+            return _transposed(graph, mixed, (0, 2, 3, 1))
         return graph("MatMul", a, b)
+    if rank_a == rank_b == len(batch_a) + 2 and len(summed_a) == 1:
+        free_a, free_b = (
+            {*range(rank_a)} - {*own} for own in ([*batch_a, *summed_a], [*batch_b, *summed_b])
+        )
+        rows = _transposed(graph, a, [*batch_a, *free_a, *summed_a])
+        return graph("MatMul", rows, _transposed(graph, b, [*batch_b, *summed_b, *free_b]))
     left, right = list(string.ascii_lowercase[:rank_a]), list(string.ascii_uppercase[:rank_b])
     for own, other in zip((*summed_a, *batch_a), (*summed_b, *batch_b), strict=True):
         right[other] = left[own]
@@ -217,6 +240,8 @@ def _pool(graph: Any, step: Any, x: Value) -> Value:
 
 
 def _alike(operator: str, graph: Any, step: Any, *inputs: Value) -> str:
+    if operator in ("Add", "Mul") and isinstance(inputs[-1], str):
+        inputs = inputs[::-1]  # runtimes fold only a second constant into a convolution
     return graph(operator, *inputs)
 
 

@@ -12,8 +12,8 @@ import numpy as np
 
 from age_datasets import InputError
 from age_datasets.progress import log
+from ordcon_jax.inference.flax_models import FlaxModel
 from ordcon_jax.inference.intake import Inputs, Intake
-from ordcon_jax.inference.model import Model
 from ordcon_jax.models.encoder import Encoder, Features
 from ordcon_jax.models.heads import LINEAR
 from ordcon_jax.settings import MOST_STEPS
@@ -64,7 +64,7 @@ class Task(abc.ABC):
 
     has_identity: ClassVar[bool] = False
 
-    def __init__(self, recipe: Recipe, examples: Examples, parent: Model | None = None) -> None:
+    def __init__(self, recipe: Recipe, examples: Examples, parent: FlaxModel | None = None) -> None:
         """`parent` is the model of `init_from`."""
         self.recipe, self.examples, self.parent = recipe, examples, parent
         self.config, self.seed = recipe.config, recipe.config.splitting.seed
@@ -112,7 +112,7 @@ class Task(abc.ABC):
         """The one figure of a validation by which models are chosen. The lowest is best."""
 
     @abc.abstractmethod
-    def finish(self, variables: Variables, run: Run | None) -> Model:
+    def finish(self, variables: Variables, run: Run | None) -> FlaxModel:
         """The model for these variables, with what the validation rows give it."""
 
     @property
@@ -258,7 +258,7 @@ class Task(abc.ABC):
     def model_fields(
         self, variables: Variables, validation: Validation, readout: str | None = None
     ) -> dict[str, Any]:
-        """What every kind of `Model` takes."""
+        """What every kind of `FlaxModel` takes."""
         parent, examples = self.parent, self.examples
         return {
             "trunk": self.recipe.trunk,

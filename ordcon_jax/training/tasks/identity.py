@@ -12,9 +12,8 @@ from age_datasets import InputError
 from age_datasets.matching.thresholds import Impostors, require_measurable
 from age_datasets.metrics.recognition import rank_accuracy, standings, unit_rows
 from ordcon_jax import losses
-from ordcon_jax.inference.identity import IdentityModel
+from ordcon_jax.inference.flax_models import FlaxIdentity, FlaxModel
 from ordcon_jax.inference.intake import Inputs
-from ordcon_jax.inference.model import Model
 from ordcon_jax.losses.geometry import unit
 from ordcon_jax.models.heads import ScoreLayer
 from ordcon_jax.training.config import Identity
@@ -92,7 +91,7 @@ class _ClassifierLoss:
 class IdentityTask(Task):
     has_identity = True
 
-    def __init__(self, recipe: Recipe, examples: Examples, parent: Model | None = None) -> None:
+    def __init__(self, recipe: Recipe, examples: Examples, parent: FlaxModel | None = None) -> None:
         super().__init__(recipe, examples, parent)
         people = examples.groups
         names, self.identities = np.unique(people[examples.train], return_inverse=True)
@@ -249,10 +248,10 @@ class IdentityTask(Task):
     def error(metrics: dict[str, float]) -> float:
         return 1 - metrics["map"]
 
-    def finish(self, variables: Variables, run: Run | None) -> IdentityModel:
+    def finish(self, variables: Variables, run: Run | None) -> FlaxIdentity:
         """The threshold may take more training to set."""
         fields = self.model_fields(variables, self.validate(variables))
-        return IdentityModel(threshold=Calibration(self).threshold(variables, run), **fields)
+        return FlaxIdentity(threshold=Calibration(self).threshold(variables, run), **fields)
 
     def impostors(self, variables: Variables, rows: np.ndarray) -> Impostors:
         """Every pair of different people among these rows, numbered alike for any rows."""

@@ -8,8 +8,8 @@ import numpy as np
 
 from age_datasets import InputError
 from age_datasets.metrics.estimates import mean_absolute_error
+from ordcon_jax.inference.flax_models import FlaxOrdered, fit_intervals, read_out
 from ordcon_jax.inference.intervals import Reading
-from ordcon_jax.inference.ordered import OrderedModel, fit_intervals, read_out
 from ordcon_jax.models.heads import Readout
 from ordcon_jax.training.engine.loop import Validation
 from ordcon_jax.training.engine.run import Run
@@ -92,12 +92,12 @@ class OrderedTask(Task):
     def error(metrics: dict[str, float]) -> float:
         return min(metrics.values())
 
-    def finish(self, variables: Variables, run: Run | None) -> OrderedModel:
+    def finish(self, variables: Variables, run: Run | None) -> FlaxOrdered:
         judged, examples = self._judged(variables), self.examples
         kind, best = min(judged.items(), key=lambda item: item[1].error)
         truth, label = examples.labels[self.judged], self.recipe.label
         origin = float(self.label_values[0]) if self.scale.reach else 0.0
-        return OrderedModel(
+        return FlaxOrdered(
             scale=self.scale,
             readout=best.readout,
             intervals=fit_intervals(best.reading, truth, label, self.scale, origin, self._chooses),

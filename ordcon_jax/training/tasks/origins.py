@@ -10,8 +10,8 @@ from age_datasets.protocols.lineage import UNKNOWN, Lineage
 from ordcon_jax.inference.bundle import read_architecture
 from ordcon_jax.inference.card import data_terms
 from ordcon_jax.inference.details import Details, TrainedOn
+from ordcon_jax.inference.flax_models import FlaxModel
 from ordcon_jax.inference.intake import Intake
-from ordcon_jax.inference.model import Model
 from ordcon_jax.settings import flat
 from ordcon_jax.training.config import Config
 from ordcon_jax.training.examples import Examples
@@ -30,7 +30,7 @@ def beside_parent(situation: Situation, config: Config) -> Situation:
     return situation._replace(inherited=network | frozen)
 
 
-def inherited_intake(parent: Model, ours: Architecture, own: Intake) -> Intake:
+def inherited_intake(parent: FlaxModel, ours: Architecture, own: Intake) -> Intake:
     """Its first layer expects columns scaled as its own were. Refuses another network."""
     theirs = parent.architecture
     shape = ours.input_shape if parent.trunk.takes == "images" else theirs.input_shape
@@ -45,7 +45,7 @@ def inherited_intake(parent: Model, ours: Architecture, own: Intake) -> Intake:
     return parent.intake if own.centre else own
 
 
-def inherited_encoder(parent: Model, encoder: Variables) -> Variables:
+def inherited_encoder(parent: FlaxModel, encoder: Variables) -> Variables:
     """With every layer that the parent has too."""
     shared = encoder["params"].keys() & parent.variables["params"].keys()
     for name in shared | {"trunk"}:
@@ -53,7 +53,7 @@ def inherited_encoder(parent: Model, encoder: Variables) -> Variables:
     return encoder
 
 
-def lineage_after(parent: Model | None) -> Lineage:
+def lineage_after(parent: FlaxModel | None) -> Lineage:
     """Arrays name nobody. A source's front adds what the model has seen."""
     return UNKNOWN | ((parent and parent.lineage) or UNKNOWN)
 
@@ -61,7 +61,7 @@ def lineage_after(parent: Model | None) -> Lineage:
 def details_of(
     recipe: Recipe,
     examples: Examples,
-    parent: Model | None,
+    parent: FlaxModel | None,
     validation: dict[str, float],
     readout: str | None,
 ) -> Details:

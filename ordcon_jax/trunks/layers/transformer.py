@@ -12,6 +12,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from ordcon_jax.trunks.layers.fused import as_one_operator
+
 _EPSILON = 1e-6
 
 _Pair = tuple[jax.Array, jax.Array]
@@ -89,6 +91,7 @@ _matmul.defvjp(lambda x, kernel, dtype: (_matmul(x, kernel, dtype), (x, kernel))
 
 
 @jax.custom_vjp
+@as_one_operator("LayerNormalization", epsilon=_EPSILON)
 def standardise(x: jax.Array) -> jax.Array:
     """Each row to mean 0 and variance 1."""
     return _standardised(x)[0]
@@ -111,6 +114,7 @@ standardise.defvjp(_standardised, _standardise_gradient)
 
 
 @jax.checkpoint
+@as_one_operator("Gelu")
 def _gelu(x: jax.Array) -> jax.Array:
     """The exact one. JAX's own goes through erfc, which takes twice as long."""
     return x * (0.5 + 0.5 * jax.lax.erf(x * math.sqrt(0.5)))
@@ -131,6 +135,7 @@ def _attend(roles: jax.Array, heads: int, tokens: int, dtype: Any) -> jax.Array:
 
 
 @jax.custom_jvp
+@as_one_operator("Softmax")
 def _softmax(x: jax.Array) -> jax.Array:
     return jax.nn.softmax(x)
 

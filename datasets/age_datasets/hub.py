@@ -8,8 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import safetensors.numpy
 
-from age_datasets import InputError
-from age_datasets.errors import parsing, require
+from age_datasets.errors import InputError, parsing, require
 from age_datasets.storage.files import local_path
 
 MODELS_VARIABLE = "ORDCON_MODELS"
@@ -25,11 +24,15 @@ class HubFile(NamedTuple):
     def tensors(self) -> dict[str, np.ndarray]:
         return safetensors.numpy.load(self.content())
 
-    def content(self) -> bytes:
-        """From the user's folder, or else the hub. A revision in its cache needs no network."""
+    def content(self, instead: str = 'train with `weights="random"`') -> bytes:
+        """From the user's folder, or else the hub. A file in its cache needs no network.
+
+        Args:
+            instead: What the user can do without this file.
+        """
         path, cure = self._in_folder(), f"replace it by that of {self.repository}"
         if path is None:
-            path, cure = self._downloaded(), "delete it, and it will be downloaded again"
+            path, cure = self._downloaded(instead), "delete it, and it will be downloaded again"
         content = path.read_bytes()
         with parsing(path.resolve(), cure):
             require(hashlib.sha256(content).hexdigest() == self.sha256)
@@ -45,17 +48,19 @@ class HubFile(NamedTuple):
         )
         return next(filter(Path.is_file, (local_path(folder) / n / self.file for n in names)), None)
 
-    def _downloaded(self) -> Path:
+    def _downloaded(self, instead: str) -> Path:
         import huggingface_hub
 
+        place, revision = (self.repository, self.file), self.revision
+        if isinstance(
+            path := huggingface_hub.try_to_load_from_cache(*place, revision=revision), str
+        ):
+            return Path(path)  # its hash is known, so the hub need not be asked about a branch
         try:
-            path = huggingface_hub.hf_hub_download(
-                self.repository, self.file, revision=self.revision
-            )
+            return Path(huggingface_hub.hf_hub_download(*place, revision=revision))
         except Exception as error:  # the hub's HTTP client has errors of its own
             raise InputError(
                 f"cannot download {self.repository} ({type(error).__name__}): connect to "
                 f"huggingface.co once, put {self.repository}/{self.file} in the folder that "
-                f'{MODELS_VARIABLE} names, or train with `weights="random"`'
+                f"{MODELS_VARIABLE} names, or {instead}"
             ) from None
-        return Path(path)

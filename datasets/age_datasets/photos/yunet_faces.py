@@ -1,0 +1,146 @@
+"""Finding faces with YuNet, whichever way up they are, and giving them dlib's points.
+
+Each find is looked at again, levelled and at one size, so that neither its points nor its score
+depend on the photo's size or tilt.
+"""
+
+import cmath
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from age_datasets.photos.boxes import Box, Detection, prominence
+from age_datasets.photos.exposure import correction
+from age_datasets.photos.pupils import find_pupils
+from age_datasets.photos.warping import window
+from age_datasets.photos.yunet import Find, detect
+
+# The network finds faces of 20 to 300 pixels, so two scales cover all from 40 pixels upwards, or
+# from a hundredth of a very large photo.
+_FIRST_SIDE = 256
+_CLOSE_SCALE, _MOST_CLOSE_SIDE = 0.5, 2048
+_LARGE_FACE = 0.1  # of the photo's side: a closer search would find none more prominent
+
+_LOOK_SIDE, _LOOK_FACE = 128, 70
+_TOLERATED_TILT, _MOST_LOOKS = np.radians(6), 4
+
+# At a second look, an upright face scores about 0.92, and one the wrong way up under 0.9.
+_LEAST_SCORE, _SURE_SCORE, _TURNED_LEAD = 0.82, 0.905, 0.015
+
+_PUPILS_BELOW = 0.025  # the network's eyes, in their distance
+# From our points to dlib's, in eye distances across and down, by `benchmarks/yunet_bias.py`.
+TO_DLIB = np.array(
+    [0.005 + 0.023j, 0.001 + 0.024j, 0.041 + 0.007j, -0.026 + 0.037j, 0.002 + 0.038j]
+)
+
+
+class _Attempt(NamedTuple):
+    """A copy of the photo to search, with this longer side and turned by these degrees."""
+
+    side: float
+    degrees: float = 0.0
+    padding: float = 0.0
+
+    def finds(self, photo: Image.Image) -> list[Find]:
+        zoom = max(photo.size) / self.side * cmath.rect(1, np.radians(self.degrees))
+        if self.degrees or self.padding:
+            side = round(self.side * (1 + 2 * self.padding))
+            origin = (complex(*photo.size) - zoom * complex(side, side)) / 2
+            copy = window(photo, origin, zoom, (side, side), "black", quick=True)
+        else:
+            width, height = (max(1, round(side / abs(zoom))) for side in photo.size)
+            origin, copy = 0, photo.resize((width, height), Image.Resampling.BILINEAR, None, 2)
+        return [find.moved(origin, zoom) for find in detect(_exposed(copy, 0))]
+
+
+def find(photo: Image.Image, every_face: bool, may_turn: bool) -> list[Detection]:
+    side = max(photo.size)
+    faces: list[Find] = []
+
+    def search(attempt: _Attempt) -> None:
+        for rough in attempt.finds(photo):
+            if _is_new(rough, faces) and (face := _right_way_up(photo, rough, may_turn)):
+                faces.extend([face] * _is_new(face, faces))
+        faces.sort(key=lambda face: -prominence(face.centre, face.size, photo.size) * face.score)
+
+    for attempt in _attempts(may_turn):
+        search(attempt)
+        if faces and faces[0].score >= _SURE_SCORE:
+            break
+    degrees = 90 * round(np.degrees(_tilt(faces[0])) / 90) if faces else 0
+    if every_face and (degrees or attempt != _Attempt(_FIRST_SIDE)):
+        search(_Attempt(_FIRST_SIDE, degrees))
+    close = min(_CLOSE_SCALE * side, _MOST_CLOSE_SIDE)
+    if close > _FIRST_SIDE and (every_face or not faces or faces[0].size < _LARGE_FACE * side):
+        search(_Attempt(close, degrees))
+    return [_detection(photo, face) for face in faces[: None if every_face else 1]]
+
+
+def _attempts(may_turn: bool) -> Iterator[_Attempt]:
+    """From the likeliest to the least likely."""
+    yield _Attempt(_FIRST_SIDE)
+    yield _Attempt(_FIRST_SIDE / 3, padding=0.25)  # a blurred face, or one that fills the image
+    for degrees in (180, 90, -90) * may_turn + (45, -45):
+        yield _Attempt(_FIRST_SIDE * 0.75, degrees)
+
+
+def _is_new(face: Find, known: list[Find]) -> bool:
+    return all(abs(face.centre - other.centre) > max(face.size, other.size) / 3 for other in known)
+
+
+def _right_way_up(photo: Image.Image, rough: Find, may_turn: bool) -> Find | None:
+    """None if it is no face at a second look."""
+
+    def merit(face: Find | None) -> float:
+        return face.score - _TURNED_LEAD * (abs(_tilt(face)) > np.pi / 3) if face else 0
+
+    best = _looked_at(photo, rough, _tilt(rough))
+    for turns in (2, 1, 3) * may_turn:
+        if best is None or best.score < _SURE_SCORE:
+            best = max(best, _looked_at(photo, rough, _tilt(rough) + turns * np.pi / 2), key=merit)
+    return best if best and best.score >= _LEAST_SCORE else None
+
+
+def _looked_at(photo: Image.Image, face: Find, tilt: float) -> Find | None:
+    """The network underestimates a tilt, so it is asked until the face is level."""
+    for _ in range(_MOST_LOOKS):
+        zoom = cmath.rect(face.size / _LOOK_FACE, tilt)
+        origin = face.centre - zoom * _LOOK_SIDE * (0.5 + 0.5j)
+        copy = window(photo, origin, zoom, (_LOOK_SIDE,) * 2, "black", quick=True)
+        finds = (find.moved(origin, zoom) for find in detect(_exposed(copy, _LOOK_SIDE // 3)))
+        again = next((f for f in finds if abs(f.centre - face.centre) < face.size / 3), None)
+        if again is None:
+            return None
+        face, tilt = again, _tilt(again)
+        if abs(cmath.phase((face.points[1] - face.points[0]) / zoom)) < _TOLERATED_TILT:
+            break
+    return face
+
+
+def _exposed(image: Image.Image, margin: int) -> np.ndarray:
+    pixels = np.asarray(image)
+    levels = correction(pixels[margin : -margin or None, margin : -margin or None])
+    return np.array(levels, np.uint8)[pixels] if levels else pixels
+
+
+def _tilt(face: Find) -> float:
+    return cmath.phase(face.points[1] - face.points[0])
+
+
+def _box(face: Find, photo: Image.Image) -> Box:
+    is_sideways = abs(np.sin(_tilt(face))) > 0.5**0.5
+    extent = 1j * face.extent.conjugate() if is_sideways else face.extent
+    first, last = face.centre - extent / 2, face.centre + extent / 2
+    ends = zip((first.real, first.imag, last.real, last.imag), photo.size * 2, strict=True)
+    left, top, right, bottom = (round(min(max(place, 0), side)) for place, side in ends)
+    return left, top, right, bottom
+
+
+def _detection(photo: Image.Image, face: Find) -> Detection:
+    eyes = find_pupils(
+        photo, face.points[:2] + 1j * _PUPILS_BELOW * (face.points[1] - face.points[0])
+    )
+    points = np.concatenate([eyes, face.points[2:5]]) + TO_DLIB * (eyes[1] - eyes[0])
+    return Detection(np.column_stack([points.real, points.imag]) - 0.5, _box(face, photo))

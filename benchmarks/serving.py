@@ -8,9 +8,11 @@ OpenCV gets the same files of YuNet and SFace, which must be in the folder in OR
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import cv2
+import onnx
 
 import ordcon_jax
 from age_datasets.photos.yunet_file import CHECKPOINT
@@ -27,10 +29,20 @@ def predict(*arguments: object, code: str = "") -> None:
     subprocess.run(command, env=os.environ | paths, check=True, capture_output=True)
 
 
-def with_opencv(photos: list[Path]) -> None:
+def sface_for_opencv(out: Path) -> Path:
+    """OpenCV 5 stops at the stale weights that the file lists as inputs."""
+    model = onnx.load(Path(os.environ["ORDCON_MODELS"], SFACE_FILE))
+    (image,) = (one for one in model.graph.input if one.name == "data")
+    del model.graph.input[:]
+    model.graph.input.append(image)
+    onnx.save(model, out)
+    return out
+
+
+def with_opencv(photos: list[Path], sface: Path) -> None:
     folder = Path(os.environ["ORDCON_MODELS"])
     detector = cv2.FaceDetectorYN.create(str(folder / CHECKPOINT.file), "", (320, 320), 0.6)
-    recogniser = cv2.FaceRecognizerSF.create(str(folder / SFACE_FILE), "")
+    recogniser = cv2.FaceRecognizerSF.create(str(sface), "")
     for photo in photos:
         image = cv2.imread(str(photo))
         detector.setInputSize(image.shape[1::-1])
@@ -47,11 +59,13 @@ def main(folder: str, age: str, identity: str, released: str = "", its_run: str 
     photos = sorted(Path(folder).iterdir())[::EVERY]
     cold = race({"": lambda: predict(age, photos[0])}, rounds=9)[""]
     print(f"ordcon predict on one photo: {cold:.2f} s")
-    features = {
-        "Identity features, ours": lambda: ordcon_jax.load(identity).embed(photos),
-        "Identity features, OpenCV": lambda: with_opencv(photos),
-    }
-    report(features, len(photos))
+    with tempfile.TemporaryDirectory() as scratch:
+        sface = sface_for_opencv(Path(scratch, "sface.onnx"))
+        features = {
+            "Identity features, ours": lambda: ordcon_jax.load(identity).embed(photos),
+            f"Identity features, OpenCV {cv2.__version__}": lambda: with_opencv(photos, sface),
+        }
+        report(features, len(photos))
     ages = {"Ages, ours": lambda: predict(age, *photos)}
     if released:
         ages["Ages, 0.1.0"] = lambda: predict(its_run, *photos, code=released)

@@ -11,8 +11,9 @@ from PIL import Image
 import age_datasets
 from age_datasets import Framing, InputError
 from age_datasets.photos import alignment
-from age_datasets.photos.cropping import GREY, crop_face
+from age_datasets.photos.cropping import crop_face
 from age_datasets.photos.probes import find_probes
+from age_datasets.photos.warping import GREY
 from ordcon_jax.training.augmentation import augment
 from ordcon_jax.training.config import Augmentation
 from support import save_face

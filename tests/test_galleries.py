@@ -22,7 +22,7 @@ from age_datasets.photos import alignment
 from ifp import FaceMatcher
 from ifp.settings import Settings
 from ordcon_jax.cli import main
-from ordcon_jax.cli.matchers import open_matcher
+from ordcon_jax.cli.opening import Opening
 from support import UNTRAINED, contents, population, save_face, save_noise, start
 from test_damage import survives
 
@@ -348,7 +348,7 @@ def test_verify_and_calibrate_take_a_rate(run, model, cli, tmp_path):
 def test_stored_galleries_give_their_answers(stored):
     folder = stored / "galleries"
     for name, expected in json.loads((folder / "answers.json").read_text()).items():
-        matcher = open_matcher(str(stored / "format-1" / expected["model"]))
+        matcher = Opening().matcher(str(stored / "format-1" / expected["model"]))
         rows = np.load(stored / "format-1" / "drawn-embeddings.npz")["embeddings"]
         probe = np.array(draw_face(41, 25).photo) if matcher.framing else rows[0]
         (answer,) = matcher.identify(probe, folder / name, top=3, aligned=True)

@@ -10,8 +10,9 @@ from ordcon_jax.cli.output import show, table
 from ordcon_jax.cli.parsing import positional
 from ordcon_jax.cli.process import training
 from ordcon_jax.formatting import caveats, heading, number, percent, quantity
-from ordcon_jax.settings import only
+from ordcon_jax.settings import build, only
 from ordcon_jax.training.config import Config
+from ordcon_jax.training.presets import preset_reading
 
 _Style = Callable[[float | None], str]
 _WITH_INTERVALS: dict[str, tuple[str, _Style]] = {
@@ -49,7 +50,7 @@ def run(arguments: Sequence[str]) -> None:
         from ordcon_jax.evaluation.data import Data
         from ordcon_jax.experiments.runner import run_experiment
 
-        reading = args.reading
+        reading = build(DataOptions, preset_reading(args.preset) | only(DataOptions, stated))
         alike = DataOptions(
             None, reading.landmarks, person_column=args.other_person_column, label=reading.label
         )

@@ -91,7 +91,7 @@ def carry_out(kind: Literal["train", "crossval"], args: Rehearsable, stated: Jso
         from ordcon_jax.evaluation.fold import train
 
         config = make_config(args.preset, **only(Config, stated))
-        data = Data.open_for(args.out, args.data, only(DataOptions, stated))
+        data = Data.open_for(args.out, args.data, only(DataOptions, stated), args.preset)
         if args.rehearsal.dry_run:
             result: Record = dry_run(data, config, args.out, kind, args.rehearsal)
         else:

@@ -70,6 +70,8 @@ def calibrate(
     """
     thresholds.Threshold.check_rate(false_accept_rate)
     if is_file(path):
+        if os.fspath(path).lower().endswith(".onnx"):
+            raise InputError(f"{path} is an export: calibrate its run or bundle, and export that")
         return _calibrate_ifp(path, source, out, options or DataOptions(), false_accept_rate)
     require_new(out, "bundle")
     model = read_bundle(path)

@@ -16,7 +16,7 @@ from ordcon_jax.labels import label_named
 from ordcon_jax.settings import build, flat
 from ordcon_jax.training.engine import hosts
 from ordcon_jax.training.engine.run import EDITION, Run, StoredData
-from ordcon_jax.training.presets import InputKind, Situation
+from ordcon_jax.training.presets import InputKind, Situation, preset_reading
 
 _KINDS: dict[str, InputKind] = {SYNTHETIC: "drawn", "embeddings": "embeddings", "numbers": "table"}
 
@@ -47,14 +47,22 @@ class Data:
         return cls(faces, absolute_source(source), options)
 
     @classmethod
-    def open_for(cls, out: str | os.PathLike[str], source: str | None, stated: Json) -> "Data":
+    def open_for(
+        cls,
+        out: str | os.PathLike[str],
+        source: str | None,
+        stated: Json,
+        preset: str | None = None,
+    ) -> "Data":
         """The source as the run in `out`, if there is one yet, has read it.
 
-        That run's own source and options stand for any that are not `stated`.
+        That run's own source and options, or else the preset's, stand for any not `stated`.
         """
         record = Run(out).record_if_any()
         stored = record.data if record and record.data.source else None
-        options = build(DataOptions, (flat(stored.options) if stored else {}) | stated)
+        options = build(
+            DataOptions, (flat(stored.options) if stored else preset_reading(preset)) | stated
+        )
         return cls._open_as(stored, source or (stored.source if stored else SYNTHETIC), options)
 
     @classmethod

@@ -120,6 +120,11 @@ class Recipe:
         )
 
 
+def preset_reading(preset: str | None) -> dict[str, Any]:
+    """The `DataOptions` that go with it. The paper aligns with dlib."""
+    return {"landmarks": "68"} if preset == "paper" else {}
+
+
 def make_config(preset: PresetName | None = None, **settings: Any) -> Config:
     """A preset, with any settings replaced.
 

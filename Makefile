@@ -7,7 +7,7 @@ OUT ?= runs/$(basename $(notdir $(patsubst %/,%,$(DATA))))
 # The supported Python that $(PYTHON) is not. It brings another JAX.
 OTHER_PYTHON ?= $(if $(findstring 3.11,$(shell $(PYTHON) --version)),3.12,3.11)
 
-.PHONY: demo test test-long test-wheel lint lock benchmark
+.PHONY: demo test test-long test-wheel test-light lint lock benchmark
 
 demo: $(VENV)/installed
 	$(BIN)/ordcon train --data "$(DATA)" --out "$(OUT)"
@@ -20,6 +20,9 @@ test-long: $(VENV)/installed
 
 test-wheel: $(VENV)/installed
 	.ci/test-wheel $(BIN)/uv $(OTHER_PYTHON)
+
+test-light: $(VENV)/installed
+	.ci/test-light $(BIN)/uv $(PYTHON)
 
 lock: $(VENV)/installed
 	$(BIN)/uv pip compile -q pyproject.toml --extra dev --universal --python-version 3.11.4 \

@@ -1,6 +1,6 @@
-"""dlib's alignment against FG-NET's annotated pupils: how many, how close, how fast.
+"""A detector's alignment against FG-NET's annotated pupils: how many, how close, how fast.
 
-python benchmarks/alignment.py FGNET.zip
+python benchmarks/alignment.py FGNET.zip [yunet|68|5]
 """
 
 import os
@@ -30,7 +30,7 @@ def eye_error(entry: Entry, landmarks: str) -> float:
     return np.linalg.norm(eyes - pupils, axis=1).mean() / np.linalg.norm(pupils[1] - pupils[0])
 
 
-def main(archive: str, landmarks: str = "68") -> None:
+def main(archive: str, landmarks: str = "yunet") -> None:
     with tempfile.TemporaryDirectory() as scratch:
         source = Path(scratch, "fgnet")
         shutil.unpack_archive(archive, source)

@@ -1,4 +1,4 @@
-"""`predict` on FG-NET's original photos, through dlib, beside `eval` on the annotated eyes; and
+"""`predict` on FG-NET's original photos, through YuNet, beside `eval` on the annotated eyes; and
 the same photos rotated by EXIF, in CMYK, eight times larger, turned without a tag, and at a
 tenth of their brightness.
 
@@ -47,11 +47,11 @@ def main(run: str, archive: str, scratch: Path) -> None:
 
     plain = ages(photos)
     found = ~np.isnan(plain)
-    by_dlib, by_points = (
+    by_detector, by_points = (
         np.abs(age - scores["truth"])[found].mean() for age in (plain, scores["age"])
     )
     print(
-        f"{found.sum()} of {len(photos)} faces found: MAE {by_dlib:.2f}, "
+        f"{found.sum()} of {len(photos)} faces found: MAE {by_detector:.2f}, "
         f"and {by_points:.2f} by eval"
     )
     forms = [

@@ -28,7 +28,7 @@ def offsets(path: Path) -> np.ndarray:
     return (theirs - ours) / (ours[1] - ours[0])
 
 
-def main(folder: str, count: str = "1000") -> None:
+def main(folder: str, count: str = "2000") -> None:
     paths = sorted(Path(folder).rglob("*.jpg"))
     left = np.array([offsets(path) for path in paths[:: max(1, len(paths) // int(count))]])
     left = left[np.isfinite(left).all(-1)]

@@ -36,7 +36,7 @@ def miniature():
         return random
 
     with pytest.MonkeyPatch.context() as patches:
-        kind = type("Miniature", (dinov2.DinoTrunk,), {"start": start})
+        kind = type("Miniature", (dinov2.DinoTrunk,), {"start": start, "made_from": None})
         patches.setattr(dinov2, "BASE", kind("dinov2-base", dinov2.Layout(16, 2, 2), None))
         yield
 

@@ -58,7 +58,7 @@ def test_without_a_mouth_the_eyes_alone_frame_a_face():
 
 def test_the_store_and_a_probe_share_the_five_points(tmp_path):
     photo = Image.open(save_face(tmp_path / "Ann" / "1.jpg"))
-    (face,) = find_faces(photo, "68")
+    (face,) = find_faces(photo, "yunet")
     _, _, nose, left, right = face.points
     assert face.points[:2, 1].max() < nose[1] < min(left[1], right[1])
     assert left[0] < nose[0] < right[0]

@@ -6,10 +6,12 @@ import shutil
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
+from scipy.sparse.csgraph import connected_components
 
 import age_datasets
 from age_datasets import InputError
 from age_datasets.drawing import draw_face
+from age_datasets.photos import copies
 from age_datasets.protocols import Protocol
 from support import (
     SMOKE,
@@ -303,3 +305,16 @@ def test_an_experiment_prints_its_overlap(embeddings, cli, tmp_path):
     options = ("--protocol", "lists", "--lists", *tmp_path.glob("*.txt"), "--out", tmp_path / "all")
     text = cli.text("experiment", "imagenet", "--data", embeddings, *SMOKE, *options)
     assert "Overlap: 20 of these images show a person seen in training" in text
+
+
+def test_a_chain_of_copies_is_one_image(monkeypatch):
+    rng = np.random.default_rng(0)
+    for _ in range(30):
+        hashes, links = rng.integers(0, 40, 60), rng.integers(0, 25, (rng.integers(25), 2))
+        firsts = np.unique(hashes, return_index=True)[1]
+        monkeypatch.setattr(copies, "_near_pairs", lambda *_, links=links: 2 * links)
+        graph = np.equal.outer(hashes, hashes)
+        graph[tuple(firsts[links].T)] = True
+        groups = connected_components(graph, directed=False)[1]
+        found = copies.first_copies(hashes, np.ones((60, 2, copies.WORDS), np.uint64))
+        np.testing.assert_array_equal(found, np.equal.outer(groups, groups).argmax(-1))

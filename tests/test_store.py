@@ -41,10 +41,10 @@ def store(tmp_path, monkeypatch):
 @pytest.fixture
 def decoded(monkeypatch):
     """The names of the photos that have been decoded."""
-    names, read = [], alignment.read_photo
+    names, read = [], alignment.decode
     monkeypatch.setattr(
         alignment,
-        "read_photo",
+        "decode",
         lambda path, **how: names.append(Path(path).name) or read(path, **how),
     )
     return names
@@ -131,18 +131,18 @@ def test_crops_stay_while_they_are_open_or_may_be_needed_again(photos, store, de
 
 
 def test_a_photo_that_changes_under_the_aligner_is_not_kept(photos, store, monkeypatch):
-    photo, read = photos / "00_age20.png", alignment.read_photo
+    photo, read = photos / "00_age20.png", alignment.decode
     original = photo.read_bytes()
 
     def replacing(path, **how):
         return read(save_noise(photo, 99) if path == str(photo) else path, **how)
 
     with monkeypatch.context() as patches:
-        patches.setattr(alignment, "read_photo", replacing)
+        patches.setattr(alignment, "decode", replacing)
         with pytest.raises(InputError, match="changed while"):
             load(photos)
     photo.write_bytes(original)
-    assert load(photos).hashes[0] == alignment._hash(read(photo))
+    assert load(photos).hashes[0] == alignment._hash(read(photo).as_stored)
 
 
 def test_the_command_lists_and_removes_ours_alone(photos, drawn, store, cli):

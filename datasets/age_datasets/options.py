@@ -75,9 +75,10 @@ class DataOptions:
 
     dataset: DatasetName | None = None
     """The kind of source. Recognised from its file names when left out."""
-    landmarks: Landmarks = "yunet"
+    landmarks: Literal["auto", Landmarks] = "auto"
     """What finds faces: YuNet, or dlib's 68 points (the paper's; no commercial use) or its 5. With
-    none, the images are aligned already."""
+    none, the images are aligned already. auto is a run's own, or else YuNet, or 68 under the
+    paper's preset."""
     keep_people: str | None = None
     """A text file of people to keep, one per line."""
     one_per_age: bool = False
@@ -93,7 +94,12 @@ class DataOptions:
 
     @property
     def framing(self) -> Framing:
-        return Framing(landmarks=self.landmarks)
+        return Framing() if self.landmarks == "auto" else Framing(landmarks=self.landmarks)
+
+    @property
+    def settled(self) -> Self:
+        """With its detector named, as it is stored."""
+        return dataclasses.replace(self, landmarks=self.framing.landmarks)
 
     @property
     def is_of_ages(self) -> bool:

@@ -86,7 +86,12 @@ class Data:
             raise
 
     def as_stored(self, stored: StoredData | None) -> "Data":
-        """For a run of the first release, the rows and labels that it had from this source."""
+        """With a run's own detector, unless another was stated. For a run of the first release,
+        the rows and labels that it had from this source."""
+        is_open = self.options.landmarks == "auto"
+        if stored and is_open and stored.options.framing != self.options.framing:
+            options = dataclasses.replace(self.options, landmarks=stored.options.landmarks)
+            return self._open_as(stored, self.source, options)
         if not stored or stored.edition != 1:
             return self
         same = dataclasses.replace(self, edition=1)
@@ -122,9 +127,10 @@ class Data:
 
     def record(self, **more_fingerprints: str) -> StoredData:
         faces = self.faces
-        alignment = {"landmarks": faces.framing.landmarks}
+        alignment = {"landmarks": faces.framing.landmarks} if faces.embeddings is None else {}
         fingerprints = self._fingerprints(self.edition) | alignment | more_fingerprints
-        return StoredData(self.source, self.options, faces.dataset, fingerprints, self.edition)
+        options = self.options.settled
+        return StoredData(self.source, options, faces.dataset, fingerprints, self.edition)
 
     def _fingerprints(self, edition: int) -> dict[str, str]:
         return first_edition.fingerprints(self.faces) if edition == 1 else self.faces.fingerprints

@@ -32,7 +32,7 @@ _LEAST_SCORE, _SURE_SCORE, _TURNED_LEAD = 0.82, 0.905, 0.015
 _PUPILS_BELOW = 0.025  # the network's eyes, in their distance
 # From our points to dlib's, in eye distances across and down, by `benchmarks/yunet_bias.py`.
 TO_DLIB = np.array(
-    [0.005 + 0.023j, 0.001 + 0.024j, 0.041 + 0.007j, -0.026 + 0.037j, 0.002 + 0.038j]
+    [0.011 + 0.025j, -0.006 + 0.025j, 0.046 + 0.011j, -0.031 + 0.038j, 0.021 + 0.035j]
 )
 
 

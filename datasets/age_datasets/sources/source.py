@@ -30,7 +30,7 @@ class Source:
     """A folder, an archive, a table, or the built-in drawn faces."""
 
     def __init__(self, location: str | os.PathLike[str], options: DataOptions) -> None:
-        self.options = options
+        self.options = options.settled
         self.is_drawn = os.fspath(location) == SYNTHETIC
         self.path = local_path(location).absolute()
         self.name = absolute_source(location)

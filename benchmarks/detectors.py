@@ -32,9 +32,8 @@ def main(run: str, archive: str, scratch: Path) -> None:
     truth, both = faces.ages[rows.astype(int)], np.isfinite(dlib + yunet)
     print(f"Of {len(rows)}, dlib finds {np.isfinite(dlib).sum()}, YuNet {np.isfinite(yunet).sum()}")
     for name, age in {"annotated pupils": annotated, "dlib": dlib, "YuNet": yunet}.items():
-        print(
-            f"MAE on the {both.sum()} that both find, by {name}: {abs(age - truth)[both].mean():.3f}"
-        )
+        error = abs(age - truth)[both].mean()
+        print(f"MAE on the {both.sum()} that both find, by {name}: {error:.3f}")
     print(f"The detectors' ages differ by a mean of {abs(dlib - yunet)[both].mean():.2f}")
     print(f"ONNX and Flax differ by up to {np.nanmax(abs(exported - yunet)):.1e} years")
 

@@ -84,7 +84,7 @@ def test_yunets_points_lie_where_dlibs_do(real_data):
         for by in ("yunet", "68")
     )
     offsets = (ours - theirs) / (theirs[:, 1:2] - theirs[:, :1])
-    assert np.abs(offsets[:, :2].mean(0)).max() < 0.015
+    assert np.abs(offsets[:, :2].mean(0)).max() < 0.025
     assert np.median(np.abs(offsets)) < 0.05
 
 

@@ -4,7 +4,7 @@ import collections
 import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 A = TypeVar("A")
@@ -19,11 +19,18 @@ def cores() -> int:
 
 
 def in_threads(work: Callable[[A], B], items: Iterable[A]) -> Iterator[B]:
-    """`map`, with only a few items under way. Those of a pool's own would all be read first."""
+    """`map`, on all cores."""
     threads = min(cores(), _MOST_THREADS)
+    return (one.result() for one in prefetched(work, items, threads, 2 * threads))
+
+
+def prefetched(
+    work: Callable[[A], B], items: Iterable[A], threads: int = 2, ahead: int = 2
+) -> Iterator[Future[B]]:
+    """Each item's work, in order, with a few more under way. A pool's `map` would read them all."""
     with ThreadPoolExecutor(threads) as pool:
         started = (pool.submit(work, item) for item in items)
-        ahead = collections.deque(itertools.islice(started, 2 * threads))
-        while ahead:
-            ahead.extend(itertools.islice(started, 1))
-            yield ahead.popleft().result()
+        waiting = collections.deque(itertools.islice(started, ahead))
+        while waiting:
+            waiting.extend(itertools.islice(started, 1))
+            yield waiting.popleft()

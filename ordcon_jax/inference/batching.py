@@ -1,34 +1,20 @@
 """Running a function over many rows, on all of this host's devices, with flat memory."""
 
-import collections
 import functools
-import itertools
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from age_datasets.progress import track
+from age_datasets.threads import prefetched
 
-T = TypeVar("T")
 # (what all rows share, a batch) -> a tree with a row for each. Equal ones share a compiled program.
 OfBatch = Callable[[Any, Any], Any]
 
 _ROWS = "rows"
-_READERS = 2
-
-
-def prefetched(read: Callable[[Any], T], items: Iterable[Any]) -> Iterator[Future[T]]:
-    """Each item's reading, in order. The next ones are under way while the caller uses it."""
-    with ThreadPoolExecutor(_READERS) as readers:
-        started = (readers.submit(read, item) for item in items)
-        ahead = collections.deque(itertools.islice(started, _READERS))
-        while ahead:
-            ahead.extend(itertools.islice(started, 1))
-            yield ahead.popleft()
 
 
 def in_batches(

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from age_datasets import InputError
-from ordcon_jax.inference.batching import prefetched
+from age_datasets.threads import prefetched
 from ordcon_jax.inference.encoding import rows_at_a_time
 from ordcon_jax.models.encoder import Encoder
 from ordcon_jax.training.chunking import Room, fit_stage

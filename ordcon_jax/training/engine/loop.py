@@ -13,8 +13,8 @@ from flax import serialization
 
 from age_datasets import InputError
 from age_datasets.progress import Progress, log
+from age_datasets.threads import prefetched
 from ordcon_jax.formatting import duration
-from ordcon_jax.inference.batching import prefetched
 from ordcon_jax.training.config import Operations
 from ordcon_jax.training.engine import hosts
 from ordcon_jax.training.engine.keeper import Keeper, keeping

@@ -17,8 +17,8 @@ from age_datasets.photos.pupils import find_pupils
 from age_datasets.photos.warping import window
 from age_datasets.photos.yunet import Find, detect
 
-# The network finds faces of 20 to 300 pixels, so two scales cover all from 40 pixels upwards, or
-# from a hundredth of a very large photo.
+# The network finds faces of 30 to 300 pixels, so two scales cover all from 60 pixels upwards, or
+# from a seventieth of a very large photo.
 _FIRST_SIDE = 256
 _CLOSE_SCALE, _MOST_CLOSE_SIDE = 0.5, 2048
 _LARGE_FACE = 0.1  # of the photo's side: a closer search would find none more prominent

@@ -19,7 +19,7 @@ from age_datasets.photos.yunet_file import CHECKPOINT
 from timing import race
 
 SFACE_FILE = "face_recognition_sface_2021dec_int8bq.onnx"
-EVERY = 4  # of the photos
+EVERY = 2  # of the photos
 
 
 def predict(*arguments: object, code: str = "") -> None:

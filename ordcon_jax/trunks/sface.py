@@ -56,7 +56,10 @@ class HeldNorm(nn.Module):
 
 
 class Unit(nn.Module):
-    """Convolution, BatchNorm and PReLU."""
+    """Convolution, BatchNorm and PReLU, from and to minus the activations.
+
+    ONNX Runtime is slow at a choice, or a PRelu. With that sign, one ReLU and one scale do.
+    """
 
     width: int
     size: int
@@ -71,8 +74,8 @@ class Unit(nn.Module):
         factor, shift, slope = (
             row[None, None, None] for row in (*HeldNorm(_EPSILON, name="norm")(self.width), slope)
         )
-        x = shift + _convolve(x, kernel * factor, self.stride, self.groups)
-        return slope * x + (1 - slope) * nn.relu(x)  # ONNX Runtime is slow at a choice, or a PRelu
+        x = _convolve(x, kernel * factor, self.stride, self.groups) + -shift
+        return x + (slope - 1) * nn.relu(x)
 
 
 def _convolve(x: jax.Array, kernel: jax.Array, stride: int, groups: int) -> jax.Array:
@@ -127,10 +130,10 @@ class SFace(nn.Module):
 
     @nn.compact
     def __call__(self, images: jax.Array, training: Training | None = None) -> jax.Array:
-        x = Unit(_FIRST_WIDTH, 3, name="stem")((255 * images - 127.5) / 128)
+        x = Unit(_FIRST_WIDTH, 3, name="stem")((127.5 - 255 * images) / 128)
         for number, (width, stride) in enumerate(_BLOCKS):
             x = Block(width, stride, name=f"block{number}")(x)
-        return Features(name="features")(x)
+        return Features(name="features")(-x)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -1,5 +1,6 @@
 """Aligning a source's images on all cores."""
 
+import functools
 import hashlib
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from age_datasets.photos.decoding import Decoded, decode
 from age_datasets.photos.detection import DETECTORS, find_faces
 from age_datasets.progress import track
 from age_datasets.sources.layouts import Entry
+from age_datasets.threads import in_threads
 
 _FEWEST_WORTH_WORKERS = 100
 
@@ -38,13 +40,15 @@ def align_all(
     detects = framing.landmarks != "none" and any(entry.points is None for entry in entries)
     if detects:
         DETECTORS[framing.landmarks].load()
-    in_processes = detects and len(entries) >= _FEWEST_WORTH_WORKERS
-    in_processes = in_processes and DETECTORS[framing.landmarks].holds_lock
-    results = joblib.Parallel(
-        n_jobs=-1,
-        backend="loky" if in_processes else "threading",
-        return_as="generator",
-    )(joblib.delayed(_align)(entry, framing, not first_edition) for entry in entries)
+    align = functools.partial(_align, framing=framing, current=not first_edition)
+    if (
+        detects
+        and len(entries) >= _FEWEST_WORTH_WORKERS
+        and DETECTORS[framing.landmarks].holds_lock
+    ):
+        results = joblib.Parallel(-1, return_as="generator")(map(joblib.delayed(align), entries))
+    else:
+        results = in_threads(align, entries)
     return track(results, "Aligning", len(entries))
 
 
@@ -59,9 +63,7 @@ def crop_again(
             return crop_whole(photo, framing), _hash(stored)
         return crop_face(photo, points, framing), _hash(stored)
 
-    results = joblib.Parallel(n_jobs=-1, backend="threading", return_as="generator")(
-        joblib.delayed(crop)(*face) for face in zip(entries, points, strict=True)
-    )
+    results = in_threads(lambda face: crop(*face), zip(entries, points, strict=True))
     return track(results, "Cropping", len(entries))
 
 

@@ -32,7 +32,8 @@ def signature(photo: Image.Image) -> np.ndarray:
         return np.zeros((2, WORDS), np.uint64)
     cosines, weights, projections = _basis()
     detail = weights * (cosines @ np.stack([pixels, pixels[:, ::-1]]) @ cosines.T)
-    return np.packbits(detail.reshape(2, -1) @ projections > 0, axis=-1).view("<u8")
+    # A matmul of this size would wake BLAS's threads, which then spin on the aligner's cores.
+    return np.packbits(np.vecdot(detail.reshape(2, 1, -1), projections) > 0, axis=-1).view("<u8")
 
 
 @functools.cache
@@ -43,7 +44,7 @@ def _basis() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     cosines /= np.linalg.norm(cosines, axis=1, keepdims=True)
     random = hashlib.shake_256(b"signature").digest(_FREQUENCIES**2 * _BITS // 8)
     signs = np.unpackbits(np.frombuffer(random, np.uint8)).reshape(-1, _BITS) * np.float32(2) - 1
-    return cosines.astype(np.float32), np.hypot.outer(frequencies, frequencies), signs
+    return cosines.astype(np.float32), np.hypot.outer(frequencies, frequencies), signs.T.copy()
 
 
 def first_copies(hashes: np.ndarray, signatures: np.ndarray) -> np.ndarray:

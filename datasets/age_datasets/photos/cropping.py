@@ -7,11 +7,12 @@ from PIL import Image, ImageOps
 
 from age_datasets.errors import InputError
 from age_datasets.options import Framing
-from age_datasets.photos.exposure import correction
+from age_datasets.photos.exposure import correction, is_ordinary
 from age_datasets.photos.warping import window
 
 ARCFACE = Framing(112, 0.315, 0.465, fill="black", align_by="five")
 
+_GLANCE = Framing(size=48)
 _MIN_EYE_DISTANCE = 4
 _ARCFACE_POINTS = np.column_stack(
     [[38.2946, 73.5318, 56.0252, 41.5493, 70.7299], [51.6963, 51.5014, 71.7366, 92.3655, 92.2041]]
@@ -33,6 +34,9 @@ def crop_face(
 
     A poor exposure is corrected. With `refuse`, a hopeless one raises `InputError`.
     """
+    is_standard = framing == Framing(landmarks=framing.landmarks)
+    if not is_standard and is_ordinary(_face_in(_warped(photo, points, _GLANCE, quick=True))):
+        return _warped(photo, points, framing)  # which spares the standard crop
     return _exposed(photo, lambda exposed, to: _warped(exposed, points, to), framing, refuse)
 
 
@@ -67,11 +71,15 @@ def _exposed(
     """Judges by the standard crop, so that every framing gets the same levels. Cuts again from
     the corrected photo, since a dark crop has lost levels to rounding."""
     standard = Framing(landmarks=framing.landmarks)
-    crop, side = cut(photo, standard), standard.size
-    face = crop[side // 4 : -side // 8, 3 * side // 16 : -3 * side // 16]
-    if levels := correction(face, refuse=refuse):
+    crop = cut(photo, standard)
+    if levels := correction(_face_in(crop), refuse=refuse):
         return cut(photo.point(levels * 3), framing)
     return crop if framing == standard else cut(photo, framing)
+
+
+def _face_in(crop: np.ndarray) -> np.ndarray:
+    side = len(crop)
+    return crop[side // 4 : -side // 8, 3 * side // 16 : -3 * side // 16]
 
 
 def _fitted_eyes(points: np.ndarray) -> np.ndarray:
@@ -86,7 +94,9 @@ def _fitted_eyes(points: np.ndarray) -> np.ndarray:
     return found.mean() + (eyes - wanted.mean()) * np.vdot(own, own) / np.vdot(own, ideal)
 
 
-def _warped(photo: Image.Image, points: np.ndarray, framing: Framing) -> np.ndarray:
+def _warped(
+    photo: Image.Image, points: np.ndarray, framing: Framing, *, quick: bool = False
+) -> np.ndarray:
     eyes = points[:2]
     left, right = (eyes + 0.5) @ [1, 1j]
     target_left, target_right = (eye_positions(framing) + 0.5) @ [1, 1j]
@@ -97,4 +107,4 @@ def _warped(photo: Image.Image, points: np.ndarray, framing: Framing) -> np.ndar
         left, right = _fitted_eyes(points) + 0.5 + 0.5j
     zoom = (right - left) / (target_right - target_left)
     origin = left - zoom * target_left
-    return np.asarray(window(photo, origin, zoom, (framing.size,) * 2, framing.fill))
+    return np.asarray(window(photo, origin, zoom, (framing.size,) * 2, framing.fill, quick=quick))

@@ -14,7 +14,7 @@ GREY = 128
 
 _LEVELS = {"grey": GREY, "black": 0, "edge": 0}
 _FINE = Image.Resampling.LANCZOS, Image.Resampling.BICUBIC
-_QUICK = Image.Resampling.BILINEAR, Image.Resampling.BILINEAR
+_QUICK = Image.Resampling.BOX, Image.Resampling.BILINEAR
 _REACH = 3  # of the warp's filter
 
 

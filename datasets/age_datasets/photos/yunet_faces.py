@@ -32,7 +32,7 @@ _LEAST_SCORE, _SURE_SCORE, _TURNED_LEAD = 0.82, 0.905, 0.015
 _PUPILS_BELOW = 0.025  # the network's eyes, in their distance
 # From our points to dlib's, in eye distances across and down, by `benchmarks/yunet_bias.py`.
 TO_DLIB = np.array(
-    [0.011 + 0.025j, -0.006 + 0.025j, 0.046 + 0.011j, -0.031 + 0.038j, 0.021 + 0.035j]
+    [0.011 + 0.025j, -0.006 + 0.025j, 0.047 + 0.011j, -0.030 + 0.038j, 0.021 + 0.035j]
 )
 
 
@@ -51,7 +51,8 @@ class _Attempt(NamedTuple):
             copy = window(photo, origin, zoom, (side, side), "black", quick=True)
         else:
             width, height = (max(1, round(side / abs(zoom))) for side in photo.size)
-            origin, copy = 0, photo.resize((width, height), Image.Resampling.BILINEAR, None, 2)
+            how = Image.Resampling.BOX if abs(zoom) > 1 else Image.Resampling.BILINEAR
+            origin, copy = 0, photo.resize((width, height), how, None, 2)
         return [find.moved(origin, zoom) for find in detect(_exposed(copy, 0))]
 
 

@@ -57,9 +57,9 @@ def test_faces_of_the_stated_size_are_found_beside_a_large_one():
 
 
 @pytest.mark.parametrize("degrees", [0, 25, -50, 90, 180, 270])
-@pytest.mark.parametrize("side", [100, 1500])
-def test_yunet_finds_the_eyes_at_any_size_and_turn(degrees, side):
-    photo, eyes = with_faces((side, side), [(0, 0)], side)
+@pytest.mark.parametrize(("side", "margin"), [(100, 0), (1500, 0), (640, 200)])
+def test_yunet_finds_the_eyes_at_any_size_and_turn(degrees, side, margin):
+    photo, eyes = with_faces((side, side), [(margin, margin)], side - 2 * margin)
     turned = photo.rotate(degrees, Image.Resampling.BICUBIC, fillcolor=photo.getpixel((0, 0)))
     middle = (side - 1) / 2
     places = (eyes - middle) @ [1, 1j] * np.exp(-1j * np.radians(degrees))

@@ -25,6 +25,8 @@ _LARGE_FACE = 0.1  # of the photo's side: a closer search would find none more p
 
 _LOOK_SIDE, _LOOK_FACE = 128, 70
 _TOLERATED_TILT, _MOST_LOOKS = np.radians(6), 4
+# At that size the network's eyes cling to the level, and show only a part of the tilt that is left.
+_TILT_GAIN, _MOST_STEP = 5, np.radians(30)
 
 # At a second look, an upright face scores about 0.92, and one the wrong way up under 0.9.
 _LEAST_SCORE, _SURE_SCORE, _TURNED_LEAD = 0.82, 0.905, 0.015
@@ -98,14 +100,15 @@ def _right_way_up(photo: Image.Image, rough: Find, may_turn: bool) -> Find | Non
         return face.score - _TURNED_LEAD * (abs(_tilt(face)) > np.pi / 3) if face else 0
 
     best = _looked_at(photo, rough, _tilt(rough))
+    square = round(_tilt(rough) / (np.pi / 2))  # the tilt of a face on its side means nothing
     for turns in (2, 1, 3) * may_turn:
         if best is None or best.score < _SURE_SCORE:
-            best = max(best, _looked_at(photo, rough, _tilt(rough) + turns * np.pi / 2), key=merit)
+            best = max(best, _looked_at(photo, rough, (square + turns) * np.pi / 2), key=merit)
     return best if best and best.score >= _LEAST_SCORE else None
 
 
 def _looked_at(photo: Image.Image, face: Find, tilt: float) -> Find | None:
-    """The network underestimates a tilt, so it is asked until the face is level."""
+    """The network is right only about a level face, so it is asked until the face is level."""
     for _ in range(_MOST_LOOKS):
         zoom = cmath.rect(face.size / _LOOK_FACE, tilt)
         origin = face.centre - zoom * _LOOK_SIDE * (0.5 + 0.5j)
@@ -114,8 +117,12 @@ def _looked_at(photo: Image.Image, face: Find, tilt: float) -> Find | None:
         again = next((f for f in finds if abs(f.centre - face.centre) < face.size / 3), None)
         if again is None:
             return None
-        face, tilt = again, _tilt(again)
-        if abs(cmath.phase((face.points[1] - face.points[0]) / zoom)) < _TOLERATED_TILT:
+        middle, half = again.points[:2].mean(), (again.points[1] - again.points[0]) / 2
+        left = np.clip(_TILT_GAIN * cmath.phase(half / zoom), -_MOST_STEP, _MOST_STEP)
+        tilt += left
+        eyes = middle + cmath.rect(abs(half), tilt) * np.array([-1, 1])
+        face = again._replace(points=np.concatenate([eyes, again.points[2:]]))
+        if abs(left) < _TOLERATED_TILT:
             break
     return face
 

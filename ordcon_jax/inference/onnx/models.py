@@ -21,7 +21,9 @@ from ordcon_jax.trunks.base import Takes, Trunk
 
 Outputs = dict[str, np.ndarray]
 
-_IMAGES, _VECTORS = 2, 1024  # at a time on each core, so that their activations stay in its cache
+# At a time on each core. One image's activations stay in its cache, but a transformer's weights
+# are larger still, and two images share their reading.
+_IMAGES, _TRANSFORMER_IMAGES, _VECTORS = 1, 2, 1024
 _TYPES = {"float": "float32", "double": "float64"}
 _ONLY_ANSWERS = "an ONNX export can only answer: give the run or the bundle that it came from"
 
@@ -52,7 +54,8 @@ class OnnxModel(Model):
 
     def encode(self, inputs: Inputs, rows: np.ndarray | None = None) -> Outputs:
         rows = np.arange(len(inputs)) if rows is None else rows
-        most = _VECTORS if len(self.intake.shape) == 1 else _IMAGES
+        images = _TRANSFORMER_IMAGES if self.trunk.name.startswith("dinov2") else _IMAGES
+        most = _VECTORS if len(self.intake.shape) == 1 else images
         batches = np.array_split(rows, max(-(-len(rows) // most), min(len(rows), cores())))
         parts = list(in_threads(self.run, (inputs.read(batch)[0] for batch in batches)))
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

@@ -11,6 +11,7 @@ from jax.sharding import PartitionSpec as P
 from jaxtyping import jaxtyped
 
 from ordcon_jax import losses
+from ordcon_jax.losses import rank
 from support import assert_trees_close
 
 CLASSES, WIDTH = 5, 6
@@ -117,10 +118,25 @@ def test_blocks_change_nothing(name):
     )
 
 
-def test_automatic_blocks_of_the_whole_gram_matrix_change_nothing():
-    arrays = batch(rows=1040)
-    whole = differentiated("order", block_size=1040)(*arrays)
+def test_automatic_blocks_and_tiles_of_the_whole_gram_matrix_change_nothing():
+    arrays = batch(rows=1043)
+    whole = differentiated("order", block_size=1043)(*arrays)
     assert_trees_close(differentiated("order")(*arrays), whole, atol=1e-5)
+
+
+def test_pooling_equal_labels_changes_nothing(float64, monkeypatch):
+    """With few labels, too many for the pools, features too far apart for them, and padding."""
+    monkeypatch.setattr(rank, "_FEWEST_ROWS_TO_POOL", 1)
+    monkeypatch.setattr(rank, "_MOST_POOLS", 6)
+    pooled = jax.jit(jax.value_and_grad(losses.rank_n_contrast_loss))
+    direct = jax.jit(jax.value_and_grad(losses.reference.rank_n_contrast_loss))
+    rng, real = np.random.default_rng(0), np.arange(23) < 19
+    for distinct, scale in ((1, 1), (3, 1), (5, 12), (6, 1), (7, 1), (19, 1), (4, 900)):
+        z, y = scale * rng.normal(size=(23, 3)), 1.0 + rng.permutation(23) % distinct
+        z[3], y[:distinct] = z[2], 1 + np.arange(distinct)
+        value, of_z = direct(z[real], y[real])
+        expected = value, np.pad(of_z, ((0, 4), (0, 0)))
+        assert_trees_close(pooled(z, y, where=real), expected, atol=1e-9)
 
 
 @pytest.mark.parametrize("name", ALL)

@@ -107,11 +107,21 @@ def geometric_order_loss(
     rows, proxies = checks.proxy_rows(features, labels, proxies, temperature, where)
     rows = checks.weighted(rows, weights)
     local = _sum_of_terms(_two_way_term, rows, proxies, temperature, axis_name, block_size)
-    sizes = total(
-        jax.nn.one_hot(rows.labels, len(proxies)).sum(0, where=rows.valid[:, None]), axis_name
-    )
-    partners = jnp.where(rows.valid, sizes.sum() - sizes[rows.labels], 0)
+    partners = jnp.add(*_partners_by_side(rows, len(proxies), axis_name))
     return average(local, partners, rows, axis_name)
+
+
+def _partners_by_side(
+    rows: checks.Rows, classes: int, axis_name: AxisName
+) -> tuple[jax.Array, jax.Array]:
+    """How many rows of the whole batch have a higher label than each, and how many a lower."""
+    sizes = total(jnp.zeros(classes, int).at[rows.labels].add(rows.valid.astype(int)), axis_name)
+    up_to = sizes.cumsum()
+    above, below = (
+        (rows.valid * side[rows.labels]).astype(rows.values.dtype)
+        for side in (up_to[-1] - up_to, up_to - sizes)
+    )
+    return above, below
 
 
 class _Points(NamedTuple):
@@ -123,6 +133,8 @@ class _Points(NamedTuple):
     labels: jax.Array
     valid: jax.Array
     weights: jax.Array
+    above: jax.Array  # the count of partners with a higher label
+    below: jax.Array
     one_hot: jax.Array  # [N, A]
     squared_length: jax.Array
     from_proxy: jax.Array  # [N, A]: U
@@ -135,7 +147,8 @@ class _Pairs(NamedTuple):
 
     higher: jax.Array
     lower: jax.Array
-    toward: jax.Array
+    inverse: jax.Array
+    half_toward: jax.Array  # the partner's part; the other is its transpose
     away_higher: jax.Array
     away_lower: jax.Array
 
@@ -150,13 +163,17 @@ def _sum_of_terms(
     block_size: int | None,
 ) -> jax.Array:
     features = centred(rows.values, rows.valid, axis_name)
-    points = _project(features, rows, proxies, temperature)
+    points = _project(features, rows, proxies, temperature, axis_name)
     partners = jax.tree.map(jnp.transpose, gather(points, axis_name))
     return sum_over_pairs(term, features, points, partners, axis_name, block_size)
 
 
 def _project(
-    features: jax.Array, rows: checks.Rows, proxies: jax.Array, temperature: Number
+    features: jax.Array,
+    rows: checks.Rows,
+    proxies: jax.Array,
+    temperature: Number,
+    axis_name: AxisName,
 ) -> _Points:
     classes = len(proxies)
     # The first and last proxy lack a neighbour, and reflect the one they have.
@@ -169,10 +186,13 @@ def _project(
     squares = jnp.square(proxies).sum(-1)
     inverse_gaps = dot(one_hot, inverse_distances(dot(proxies, proxies), squares, squares))
     on_own_proxy = (on_proxies * one_hot).sum(-1, keepdims=True)
+    above, below = _partners_by_side(rows, classes, axis_name)
     return _Points(
         labels=rows.labels,
         valid=rows.valid,
         weights=rows.weights,
+        above=above,
+        below=below,
         one_hot=one_hot,
         squared_length=jnp.square(features).sum(-1),
         from_proxy=(on_own_proxy - on_proxies) * inverse_gaps,
@@ -194,11 +214,11 @@ def _pairs(gram: jax.Array, anchors: _Points, partners: _Points) -> _Pairs:
         own = (of_anchors * anchors.one_hot).sum(-1, keepdims=True)
         return own - at_anchors_label(of_partners)
 
-    toward = dot(anchors.from_proxy, partners.one_hot.T) + at_anchors_label(partners.from_proxy)
     return _Pairs(
         higher=valid & (partners.labels[None, :] > anchors.labels[:, None]),
         lower=valid & (partners.labels[None, :] < anchors.labels[:, None]),
-        toward=toward * inverse,
+        inverse=inverse,
+        half_toward=at_anchors_label(partners.from_proxy) * inverse,
         away_higher=difference(anchors.along_step, partners.along_step) * inverse,
         away_lower=-difference(anchors.along_next_step, partners.along_next_step) * inverse,
     )
@@ -209,18 +229,27 @@ def _order_term(
 ) -> jax.Array:
     pairs = _pairs(gram, anchors, partners)
     loss = jnp.zeros((), gram.dtype)
-    for side, away in ((pairs.higher, pairs.away_higher), (pairs.lower, pairs.away_lower)):
-        count = side.astype(gram.dtype).sum(-1)
+    sides = (
+        (pairs.higher, pairs.away_higher, anchors.above, partners.below),
+        (pairs.lower, pairs.away_lower, anchors.below, partners.above),
+    )
+    shares = jnp.zeros_like(gram)
+    for side, away, count, partners_count in sides:
         repulsion = masked_logsumexp(away, partners.valid[None, :] if whole_batch else side)
-        attraction = jnp.where(side, pairs.toward, 0).sum(-1) / jnp.maximum(count, 1)
-        loss += (jnp.where(count > 0, repulsion - attraction, 0) * anchors.weights).sum()
-    return loss
+        loss += (jnp.where(count > 0, repulsion, 0) * anchors.weights).sum()
+        # A half counts in this anchor's mean and in its partner's, which spares its transpose.
+        own, theirs = (
+            p.weights / jnp.maximum(n, 1) for p, n in ((anchors, count), (partners, partners_count))
+        )
+        shares = jnp.where(side, own[:, None] + theirs[None, :], shares)
+    return loss - (shares * pairs.half_toward).sum(-1).sum()
 
 
 def _two_way_term(gram: jax.Array, anchors: _Points, partners: _Points) -> jax.Array:
     pairs = _pairs(gram, anchors, partners)
     away = jnp.where(pairs.higher, pairs.away_higher, pairs.away_lower)
-    terms = jnp.where(pairs.higher | pairs.lower, jax.nn.softplus(away - pairs.toward), 0)
+    toward = pairs.half_toward + dot(anchors.from_proxy, partners.one_hot.T) * pairs.inverse
+    terms = jnp.where(pairs.higher | pairs.lower, jax.nn.softplus(away - toward), 0)
     return (terms.sum(-1) * anchors.weights).sum()
 
 

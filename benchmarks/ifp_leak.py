@@ -17,7 +17,7 @@ def main(source: str) -> None:
     owners, keys = owners_of(faces), faces.digests.tolist()
     print("| Features | Probe | Rank-1 | Balanced pair accuracy |\n|---|---|---|---|")
     for name in ("raw", "lbp-face", "lbp-regions"):
-        settings = Settings(name, statistics="paper")
+        settings = Settings(name, statistics="paper", training="paper")
         features = settings.extract(faces)
         galleries = Galleries(features, owners, keys, *settings.geometry(features))
         # Under keys that no gallery knows, nothing is taken out.

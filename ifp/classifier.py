@@ -20,7 +20,7 @@ from ifp.distances import Metric, working_type
 from ifp.ensemble import Ensemble, trainable
 from ifp.geometry import metric_of_integers, resolve, some_people
 from ifp.pairing import Galleries, Statistics, nearest_neighbour_scores, sample_keys
-from ifp.selection import fit_ensemble
+from ifp.selection import Training, fit_ensemble, training_probes
 from ifp.storage import ModelFile
 
 
@@ -52,6 +52,8 @@ class IFPClassifier(ClassifierMixin, BaseEstimator):
         C: The SVMs' cost of a margin error.
         random_state: Seeds the validation, and which images the galleries give up.
         n_jobs: Threads that fit the SVMs.
+        training: "paper" fits an SVM per individual, on all samples. "sampled" fits nine, on up
+            to 1,500, so its time hardly grows with the set.
 
     Attributes:
         classes_: The enrolled people.
@@ -75,6 +77,7 @@ class IFPClassifier(ClassifierMixin, BaseEstimator):
         C: float = 1.0,
         random_state: int | np.random.RandomState | None = 0,
         n_jobs: int | None = None,
+        training: Training = "sampled",
     ) -> None:
         self.regions = regions
         self.metric = metric
@@ -83,6 +86,7 @@ class IFPClassifier(ClassifierMixin, BaseEstimator):
         self.C = C
         self.random_state = random_state
         self.n_jobs = n_jobs
+        self.training = training
 
     def fit(self, X: Any, y: Any) -> Self:
         """Train on `[N, length]` features and the person of each, and enrol those people."""
@@ -95,10 +99,11 @@ class IFPClassifier(ClassifierMixin, BaseEstimator):
         self.seed_ = _seed(self.random_state)
         self.ensemble_: Ensemble | None = None
         self._set_gallery(features.copy(), people.copy())
-        table = self._galleries.pair(features, sample_keys(features))
-        if len(trainable(table, owners)):
-            settings = (self.statistics, self.gamma, self.C, self.seed_, self.n_jobs)
-            self.ensemble_ = fit_ensemble(table, owners, *settings)
+        rows = training_probes(owners, np.arange(len(owners)), self.training, self.seed_)
+        table = self._galleries.pair(features[rows], sample_keys(features[rows]))
+        if len(trainable(table, owners[rows])):
+            settings = (self.statistics, self.gamma, self.C, self.seed_, self.n_jobs, self.training)
+            self.ensemble_ = fit_ensemble(table, owners[rows], *settings)
             self._fit_for_sole_photos()
         else:
             warnings.warn(

@@ -6,6 +6,7 @@ from typing import Any
 
 import joblib
 import numpy as np
+import sklearn
 from scipy import sparse
 from sklearn.svm import SVC
 
@@ -63,16 +64,19 @@ class Ensemble:
         """From the table of `trainable` probes: an SVM per individual, or per one of `sets`."""
         pairs = pair_features(table, statistics)
         probes, individuals = np.arange(len(owners)), table.shape[1]
-        centre = np.asarray(np.nanmean(pairs, (0, 1), np.float64))
-        scale = np.asarray(np.nanstd(pairs, (0, 1), np.float64))
+        pairs = pairs.reshape(-1, pairs.shape[-1])
+        present = np.asfortranarray(pairs[~np.isnan(pairs[:, 0])], np.float64)
+        centre, scale = present.mean(0), present.std(0)
         scale[scale == 0] = 1
-        points = ((pairs - centre) / scale).reshape(-1, len(centre)).astype(np.float32)
         is_match = np.repeat([True, False], len(owners))
+
+        def points(rows: np.ndarray) -> np.ndarray:
+            return ((pairs[rows] - centre) / scale).astype(np.float32)
 
         def fit_one(individual: int | np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
             partners = np.concatenate([owners, non_matches(table, owners, individual)])
             rows = np.tile(probes, 2) * individuals + partners
-            svm = _fit_svm(points[rows], is_match, gamma, cost)
+            svm = _fit_svm(points(rows), is_match, gamma, cost)
             return rows[svm.support_], svm.dual_coef_[0], svm.intercept_[0]
 
         chosen = range(individuals) if sets is None else sets
@@ -81,7 +85,7 @@ class Ensemble:
         used, columns = np.unique(np.concatenate(supports), return_inverse=True)
         svms = np.repeat(np.arange(len(supports)), [len(rows) for rows in supports])
         weights = sparse.csr_array((np.concatenate(coefficients), (svms, columns)))
-        return cls(statistics, gamma, centre, scale, points[used], weights, np.array(intercepts))
+        return cls(statistics, gamma, centre, scale, points(used), weights, np.array(intercepts))
 
     def margins(self, table: np.ndarray, dtype: Any = np.float32) -> np.ndarray:
         """Each pair's mean margin, which ranks individuals; -inf for an empty gallery."""
@@ -138,4 +142,6 @@ def _fit_svm(points: np.ndarray, is_match: np.ndarray, gamma: float, cost: float
         return SVC(C=cost, gamma=gamma).fit(points, is_match)
     # One matmul gives the kernel several times faster than libsvm's own loop.
     left, right = lifted(points, gamma)
-    return SVC(C=cost, kernel="precomputed").fit(np.exp(left @ right.T), is_match)
+    kernel = np.exp(left @ right.T, np.empty((len(points),) * 2), dtype=np.float32)  # libsvm's type
+    with sklearn.config_context(assume_finite=True):
+        return SVC(C=cost, kernel="precomputed").fit(kernel, is_match)

@@ -1,10 +1,14 @@
 """IFP under a protocol, beside nearest neighbour and chance on the same galleries."""
 
 import dataclasses
+import functools
+import math
 from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
 
-import joblib
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from age_datasets import Faces, InputError
 from age_datasets.metrics.recognition import (
@@ -12,19 +16,25 @@ from age_datasets.metrics.recognition import (
     cmc,
     error_rates,
     hits,
+    impostor_sample,
     rank_accuracy,
+    row_blocks,
     standings,
 )
 from age_datasets.progress import track
 from age_datasets.protocols import Protocol, Split
 from age_datasets.protocols.split import Overlap
 from age_datasets.results import Record, if_known, inline
+from age_datasets.threads import in_threads
 from ifp.distances import Metric
 from ifp.ensemble import Ensemble
-from ifp.pairing import Galleries, nearest_neighbour_scores
-from ifp.selection import fit_ensemble
+from ifp.pairing import Galleries, PairTable, nearest_neighbour_scores
+from ifp.selection import MOST_SAMPLED_PROBES, fit_ensemble, training_probes
 from ifp.settings import Settings
 
+Table = PairTable | np.ndarray
+
+_KEPT_ROWS = 4 * MOST_SAMPLED_PROBES // 3  # a fold passes over its test rows
 _GAP_BANDS = {"0-5": (0, 5), "5-10": (5, 10), "10-20": (10, 20), "20+": (20, np.inf)}
 
 
@@ -75,12 +85,10 @@ def evaluate(faces: Faces, settings: Settings, protocol: Protocol) -> Result:
     """Train without the held-out people, then rank their images against all individuals."""
     settings.check()
     features = settings.extract(faces)
-    regions, metric = settings.geometry(features)
-    table = pair_table(faces, features, regions, metric, settings.seed)
-    whole_face = table if regions == 1 else pair_table(faces, features, 1, metric, settings.seed)
-    owners = owners_of(faces)
-    _, neighbour = _rank(nearest_neighbour_scores(whole_face), owners)
+    _, metric = settings.geometry(features)
+    owners, table = owners_of(faces), pair_table(faces, features, settings)
     figures, standing = score_table(table, owners, settings, protocol)
+    neighbour = _by_nearest_neighbour(faces, features, metric, settings.seed)
     neighbour[np.isnan(standing)] = np.nan  # a split column tests only some images
     stated = protocol[0] if protocol.name == "lists" else None
     return Result(
@@ -127,66 +135,107 @@ def owners_of(faces: Faces) -> np.ndarray:
     return np.unique(faces.people, return_inverse=True)[1]
 
 
-def pair_table(
-    faces: Faces, features: np.ndarray, regions: int, metric: Metric, seed: int
+def _by_nearest_neighbour(
+    faces: Faces, features: np.ndarray, metric: Metric, seed: int
 ) -> np.ndarray:
-    """Every image against every individual. A pair is the same in every fold, so this runs once."""
-    keys = faces.digests.tolist()
-    return Galleries(features, owners_of(faces), keys, regions, metric, seed).pair(features, keys)
+    """The `standings`, by the whole face as one region."""
+    keys, owners, parts = faces.digests.tolist(), owners_of(faces), []
+    for table in Galleries(features, owners, keys, 1, metric, seed).blocks(features, keys):
+        own, owners = np.split(owners, [len(table)])
+        scores = nearest_neighbour_scores(table)
+        parts.append(standings(scores, *_mates_and_rivals(scores, own)))
+    return np.concatenate(parts)
 
 
-def fit_on(rows: np.ndarray, table: np.ndarray, owners: np.ndarray, settings: Settings) -> Ensemble:
+def pair_table(faces: Faces, features: np.ndarray, settings: Settings) -> PairTable:
+    """A pair is the same in every fold, so it keeps the rows that the folds will train on."""
+    keys, owners, seed = faces.digests.tolist(), owners_of(faces), settings.seed
+    galleries = Galleries(features, owners, keys, *settings.geometry(features), seed)
+    kept = training_probes(owners, np.arange(len(faces)), settings.training, seed, _KEPT_ROWS)
+    return PairTable(galleries, features, keys, kept)
+
+
+def fit_on(rows: np.ndarray, table: Table, owners: np.ndarray, settings: Settings) -> Ensemble:
     """Only these rows' people appear in the training pairs, as probes or as galleries."""
-    people, own = np.unique(owners[rows], return_inverse=True)
+    people, seed = np.unique(owners[rows]), settings.seed
+    probes = training_probes(owners, rows, settings.training, seed)
+    pairs, own = table[probes][:, people], np.searchsorted(people, owners[probes])
     choices = (settings.statistics, settings.gamma)
-    return fit_ensemble(table[np.ix_(rows, people)], own, *choices, seed=settings.seed)
+    return fit_ensemble(pairs, own, *choices, seed=seed, training=settings.training)
+
+
+class _Scored(NamedTuple):
+    """Test rows. `impostor` may be a sample, and `rejected` counts the rivals voted no match."""
+
+    rows: np.ndarray
+    standing: np.ndarray
+    rivals: np.ndarray
+    rejected: np.ndarray
+    accepted: np.ndarray
+    genuine: np.ndarray
+    impostor: np.ndarray
+
+    @classmethod
+    def joined(cls, parts: Iterable["_Scored"]) -> "_Scored":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def score_table(
-    table: np.ndarray, owners: np.ndarray, settings: Settings, protocol: Protocol
+    table: Table, owners: np.ndarray, settings: Settings, protocol: Protocol
 ) -> tuple[Figures, np.ndarray]:
     """Figures pooled over the folds, which hold out no image twice, and the `standings`."""
-    margins, votes = np.full(table.shape[:2], -np.inf), np.empty(table.shape[:2], bool)
-    tested = np.zeros(len(table), bool)
-    choices: Counter[str] = Counter()
-    jobs = (joblib.delayed(_fold)(table, owners, settings, split) for split in protocol)
-    folds = joblib.Parallel(n_jobs=-1, return_as="generator")(jobs)
-    for test, choice, outcome in track(folds, "IFP folds", len(protocol)):
-        (margins[test], votes[test]), tested[test] = outcome, True
-        choices[choice] += 1
-
-    mates, standing = _rank(margins, owners)
-    rivals = np.isfinite(margins) & ~mates
-    matched = mates.any(-1)
+    fold = functools.partial(_fold, table, owners, settings)
+    with threadpool_limits(1):  # the folds have the cores
+        folds = list(track(in_threads(fold, protocol), "IFP folds", len(protocol)))
+    scored, standing = _Scored.joined(own for _, own in folds), np.full((len(owners), 2), np.nan)
+    standing[scored.rows] = scored.standing
+    matched = ~np.isnan(scored.standing[:, 0])
     if not matched.any():
         raise InputError("no test image has another photo of its person to match: add photos")
-    true_positives, true_negatives = votes[mates].mean(), 1 - votes[rivals].mean()
+    true_positives, true_negatives = (
+        scored.accepted.mean(),
+        scored.rejected.sum() / scored.rivals.sum(),
+    )
     return Figures(
         images=int(matched.sum()),
-        without_match=int((tested & ~matched).sum()),
+        without_match=int((~matched).sum()),
         people=table.shape[1],
-        pairs=int((mates | rivals).sum()),
+        pairs=int(matched.sum() + scored.rivals.sum()),
         folds=len(protocol),
         rank1=rank_accuracy(standing),
-        chance_rank1=float(np.mean(1 / (1 + rivals[matched].sum(-1)))),
+        chance_rank1=float(np.mean(1 / (1 + scored.rivals[matched]))),
         pair_accuracy=float(true_positives + true_negatives) / 2,
         tpr=float(true_positives),
         tnr=float(true_negatives),
         cmc=cmc(standing),
-        chosen=dict(choices.most_common()),
-        rates=error_rates(margins[mates], margins[rivals]),
+        chosen=dict(Counter(choice for choice, _ in folds).most_common()),
+        rates=error_rates(scored.genuine, scored.impostor),
     ), standing
 
 
 def _fold(
-    table: np.ndarray, owners: np.ndarray, settings: Settings, split: Split
-) -> tuple[np.ndarray, str, tuple[np.ndarray, np.ndarray]]:
+    table: Table, owners: np.ndarray, settings: Settings, split: Split
+) -> tuple[str, _Scored]:
     # IFP validates inside its training people itself.
     svms = fit_on(np.union1d(split.train, split.validation), table, owners, settings)
-    return split.test, f"{svms.statistics}, gamma {svms.gamma:g}", svms.vote(table[split.test])
+    rng, pairs = np.random.default_rng(settings.seed), len(owners) * table.shape[1]
+
+    def scored(rows: np.ndarray) -> _Scored:
+        margins, votes = svms.vote(table[rows])
+        mates, rivals = _mates_and_rivals(margins, owners[rows])
+        counts = rivals.sum(-1), (rivals & ~votes).sum(-1)
+        impostor = impostor_sample(margins[rivals], pairs, rng)
+        return _Scored(
+            rows, standings(margins, mates, rivals), *counts, votes[mates], margins[mates], impostor
+        )
+
+    blocks = row_blocks(len(split.test), math.prod(table.shape[1:]))
+    return f"{svms.statistics}, gamma {svms.gamma:g}", _Scored.joined(
+        scored(split.test[block]) for block in blocks
+    )
 
 
-def _rank(scores: np.ndarray, owners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _mates_and_rivals(scores: np.ndarray, owners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     candidates = np.isfinite(scores)
     mates = candidates & (owners[:, None] == np.arange(scores.shape[1]))
-    return mates, standings(scores, mates, candidates & ~mates)
+    return mates, candidates & ~mates

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.spatial.distance import cdist
 
-_CACHED_ENTRIES = 2**18
+_CACHED_ENTRIES = 2**17
 _BLOCK_ENTRIES = 2**21
 _FEWEST_VECTORS_TO_REDUCE, _MOST_DIMENSIONS_TO_REDUCE = 4000, 3
 _MOST_LANDMARKS, _LANDMARK_CANDIDATES = 400, 4000

@@ -29,7 +29,7 @@ from age_datasets.storage.formats import Format
 from age_datasets.storage.records import array_checksums, checksum
 from ifp.ensemble import Ensemble
 from ifp.evaluation import fit_on, owners_of, pair_table
-from ifp.pairing import Galleries, sample_keys
+from ifp.pairing import Galleries, PairTable, sample_keys
 from ifp.regions import REGIONS
 from ifp.settings import EXTRACTORS, Settings
 from ifp.storage import ModelFile
@@ -82,7 +82,7 @@ class FaceMatcher(Matcher):
         if settings.features == "embeddings":
             raise InputError("a saved matcher reads photos: for embeddings use IFPClassifier.save")
         features, owners = settings.extract(faces), owners_of(faces)
-        table = pair_table(faces, features, *settings.geometry(features), settings.seed)
+        table = pair_table(faces, features, settings)
         ensemble = fit_on(np.arange(len(faces)), table, owners, settings)
 
         chosen: dict[str, Any] = {"statistics": ensemble.statistics, "gamma": ensemble.gamma}
@@ -111,7 +111,7 @@ class FaceMatcher(Matcher):
         faces = faces.framed(self.framing)
         require_sample(owners_of(faces), rate)
         features = settings.extract(faces)
-        table = pair_table(faces, features, *settings.geometry(features), settings.seed)
+        table = pair_table(faces, features, settings)
         sample = _Sample(faces, settings, features, table)
         by_photo, by_person = sample.impostors(self.ensemble, np.ones(len(faces), bool))
         require_measurable(rate, informative_pairs(owners_of(faces)[sample.photos]))
@@ -226,7 +226,7 @@ class _Sample:
     faces: Faces
     settings: Settings
     features: np.ndarray
-    table: np.ndarray
+    table: PairTable
 
     @functools.cached_property
     def shuffled(self) -> np.ndarray:

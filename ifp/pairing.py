@@ -109,6 +109,33 @@ class Galleries:
         return np.stack([paper, nearest, mean, std]).transpose(2, 3, 0, 1)
 
 
+class PairTable:
+    """The galleries' own images against every individual, indexed by rows as `pair`'s array is.
+
+    Only the `kept` rows stay in memory. Any others are computed when they are asked for.
+    """
+
+    def __init__(
+        self, galleries: Galleries, features: np.ndarray, keys: Sequence[str], kept: np.ndarray
+    ) -> None:
+        self._galleries, self._features, self._keys = galleries, features, np.array(keys)
+        self.shape = (len(features), len(galleries.sizes), 4, galleries.distances.regions)
+        self._places, self._kept = np.full(len(features), -1), np.empty(0)
+        self._kept = self[kept]
+        self._places[kept] = np.arange(len(kept))
+
+    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
+        table, places = np.empty((len(rows), *self.shape[1:]), np.float32), self._places[rows]
+        if (places >= 0).any():
+            table[places >= 0] = self._kept[places[places >= 0]]
+        new = np.flatnonzero(places < 0)
+        for block in self._galleries.blocks(
+            self._features[rows[new]], self._keys[rows[new]].tolist()
+        ):
+            table[new[: len(block)]], new = block, new[len(block) :]
+        return table
+
+
 def pair_features(table: np.ndarray, statistics: str) -> np.ndarray:
     """What reaches the SVMs: the named statistics of every region, on the last axis."""
     return table[..., COLUMNS[statistics], :].reshape(*table.shape[:-2], -1)

@@ -11,6 +11,7 @@ from ifp.distances import Metric
 from ifp.features import DlibDescriptor, FaceLBP, RawPixels, RegionLBP
 from ifp.geometry import resolve
 from ifp.pairing import Statistics
+from ifp.selection import Training
 
 EXTRACTORS = {
     "raw": RawPixels,
@@ -36,6 +37,8 @@ class Settings:
     """Seeds the validation, and which images the galleries give up."""
     false_accept_rate: float = 0.01
     """Of a saved model: per pair for verify, and per search for identify."""
+    training: Training = "sampled"
+    """paper fits an SVM per individual, on all photos. sampled fits nine, on up to 1,500."""
 
     def check(self) -> None:
         if not 0 <= self.seed < 2**31:

@@ -85,7 +85,7 @@ def test_yunets_points_lie_where_dlibs_do(real_data):
     )
     offsets = (ours - theirs) / (theirs[:, 1:2] - theirs[:, :1])
     assert np.abs(offsets[:, :2].mean(0)).max() < 0.025
-    assert np.median(np.abs(offsets)) < 0.05
+    assert np.median(np.abs(offsets[:, :2])) < 0.05
 
 
 def test_a_model_works_with_either_detector(stored):

@@ -122,8 +122,8 @@ def test_held_out_people_are_absent_from_training():
     faces, train = labelled(owners), np.flatnonzero(owners > 1)
     ensembles = []
     for codes in (features, np.where(owners[:, None] > 1, features, features[::-1])):
-        table = pair_table(faces, codes, 10, "hamming", 0)
-        ensembles.append(fit_on(train, table, owners_of(faces), Settings()))
+        table = pair_table(faces, codes, Settings())
+        ensembles.append(fit_on(train, table, owners_of(faces), Settings(training="paper")))
     assert len(ensembles[0].intercepts) == 8
     np.testing.assert_equal(*(ensemble.to_arrays() for ensemble in ensembles))
 

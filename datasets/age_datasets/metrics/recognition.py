@@ -29,9 +29,15 @@ def standings(scores: np.ndarray, mates: np.ndarray, rivals: np.ndarray) -> np.n
 
     Both are NaN for a probe without a mate. All three arguments are `[P, G]`.
     """
-    best = np.where(mates, scores, -np.inf).max(-1, keepdims=True)
-    counts = [(rivals & compare(scores, best)).sum(-1) for compare in (np.greater, np.equal)]
-    return np.where(mates.any(-1, keepdims=True), np.stack(counts, -1), np.nan)
+    best = np.where(mates, scores, -np.inf).max(-1)
+    return _among(np.where(rivals, scores, np.nan), np.where(mates.any(-1), best, np.nan))
+
+
+def _among(rivals: np.ndarray, best: np.ndarray) -> np.ndarray:
+    """The `standings`, from scores that are NaN for all but rivals and for an absent mate."""
+    passed = (compare(rivals, best[:, None]) for compare in (np.greater, np.equal))
+    counts = [np.bitwise_count(np.packbits(one, -1)).sum(-1, np.int32) for one in passed]
+    return np.where(np.isnan(best[:, None]), np.nan, np.stack(counts, -1))
 
 
 def chances(standing: np.ndarray, rank: int = 1) -> np.ndarray:
@@ -52,6 +58,12 @@ def rank_accuracy(standing: np.ndarray, rank: int = 1) -> float | None:
 
 def cmc(standing: np.ndarray) -> list[float | None]:
     return [rank_accuracy(standing, rank) for rank in range(1, CMC_RANKS + 1)]
+
+
+def impostor_sample(scores: np.ndarray, pairs: int, rng: np.random.Generator) -> np.ndarray:
+    """Of a part of so many pairs, its share of the million that an ROC is drawn from."""
+    count = round(len(scores) * _MOST_IMPOSTOR_PAIRS / pairs)
+    return scores if count >= len(scores) else rng.choice(scores, count, False, shuffle=False)
 
 
 class Search:
@@ -75,26 +87,34 @@ class Search:
         row with its "likeness", and for each gap the `standings` once the person's photos from
         fewer years away are removed."""
         probes, gallery = unit_rows(probes), unit_rows(gallery)
-        kept = min(1, _MOST_IMPOSTOR_PAIRS / (len(probes) * len(gallery)))
         rng = np.random.default_rng(0)
-        blocks = []
-        for block in row_blocks(len(probes), len(gallery)):
-            scores = probes[block] @ gallery.T
-            rows, columns = self.probes[block, None], self.gallery[None, :]
-            distinct = self.images[rows] != self.images[columns]
-            same = self.people[rows] == self.people[columns]
-            mates, rivals = distinct & same, distinct & ~same
-            years = np.abs(self.ages[rows] - self.ages[columns])
-            impostors, candidates = scores[rivals], np.where(distinct, scores, -np.inf)
-            blocks.append(
-                {"genuine": scores[mates], "impostor": impostors[rng.random(len(impostors)) < kept]}
-                | {"nearest": self.gallery[candidates.argmax(-1)], "likeness": candidates.max(-1)}
-                | {
-                    f"gap{gap}": standings(scores, mates & (years >= gap) if gap else mates, rivals)
-                    for gap in gaps
-                }
-            )
+        images, people = self.images[self.gallery], self.people[self.gallery]
+
+        def search(block: slice) -> dict[str, np.ndarray]:
+            scores, rows = probes[block] @ gallery.T, self.probes[block]
+            copies = _equal_pairs(self.images[rows], images)
+            scores[copies] = -np.inf
+            found = {"nearest": self.gallery[scores.argmax(-1)], "likeness": scores.max(-1)}
+            probe, mate = _equal_pairs(self.people[rows], people)
+            is_other = self.images[rows[probe]] != images[mate]
+            probe, mate = probe[is_other], mate[is_other]
+            found["genuine"] = genuine = scores[probe, mate]
+            scores[copies] = scores[probe, mate] = np.nan
+            sample = impostor_sample(scores.ravel(), len(probes) * len(gallery), rng)
+            years = np.abs(self.ages[rows[probe]] - self.ages[self.gallery[mate]])
+            for gap in gaps:
+                best, far = np.full(len(rows), np.nan, scores.dtype), (years >= gap) | (not gap)
+                np.fmax.at(best, probe[far], genuine[far])
+                found[f"gap{gap}"] = _among(scores, best)
+            return found | {"impostor": sample[~np.isnan(sample)]}
+
+        blocks = [search(block) for block in row_blocks(len(probes), len(gallery))]
         return {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
+
+
+def _equal_pairs(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`np.nonzero` of a matrix is many times slower than that of a vector."""
+    return np.divmod(np.flatnonzero(first[:, None] == second), len(second))
 
 
 @dataclasses.dataclass(frozen=True)

@@ -20,6 +20,7 @@ from age_datasets.photos.cropping import crop_face
 from ordcon_jax import make_config
 from ordcon_jax.training import frozen
 from ordcon_jax.training.presets import Situation, resolve
+from ordcon_jax.training.tasks import base
 from ordcon_jax.trunks import TRUNKS, dinov2
 from ordcon_jax.trunks.layers.transformer import Block
 from ordcon_jax.trunks.pixels import IMAGENET_MEAN, IMAGENET_STD
@@ -28,6 +29,7 @@ from support import assert_trees_close, weights
 pytestmark = pytest.mark.usefixtures("one_device")
 
 STEPS = ("--pretrain-steps", 4, "--batch-size", 8, "--image-size", 30, "--feature-width", 8)
+STEPS += ("--precision", "float32")
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -90,6 +92,14 @@ def test_a_blocks_own_gradients_are_those_of_the_plain_formulas():
         ours = block.clone(dtype=jax.numpy.dtype(dtype))
         got = gradients(lambda params, x, ours=ours: ours.apply({"params": params}, x))
         assert_trees_close(got, expected, atol=tolerance, rtol=tolerance / 10)
+
+
+@pytest.mark.parametrize("has_bfloat16", [False, True])
+def test_it_alone_trains_in_bfloat16_on_a_cpu_that_has_it(has_bfloat16, monkeypatch):
+    monkeypatch.setattr(base, "cpu_has_bfloat16", lambda: has_bfloat16)
+    assert (base.precision_of(make_config()) == "bfloat16") == has_bfloat16
+    for other in ({"backbone": "resnet18"}, {"precision": "float32"}):
+        assert base.precision_of(make_config(**other)) == "float32"
 
 
 def test_it_is_the_default_for_photos_and_chooses_its_framing():

@@ -8,16 +8,17 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 
 import age_datasets
+import ifp.ensemble
 from age_datasets import InputError
 from age_datasets.protocols import Protocol
-from ifp import FaceLBP, IFPClassifier, RawPixels, Region, RegionLBP
+from ifp import FaceLBP, IFPClassifier, RawPixels, Region, RegionLBP, evaluation, selection
 from ifp.distances import RegionDistances
 from ifp.ensemble import Ensemble, non_matches
 from ifp.evaluation import evaluate, fit_on, owners_of, pair_table
 from ifp.kernel import kernel_sums
-from ifp.pairing import Galleries, pair_features, sample_keys
+from ifp.pairing import Galleries, PairTable, pair_features, sample_keys
 from ifp.settings import Settings
-from support import labelled, save_face
+from support import labelled, population, save_face
 
 
 def people_and_codes(sizes, length=30, noise=0.5, seed=0):
@@ -221,3 +222,42 @@ def test_many_kernels_are_summed_as_few_are(gamma):
     exact = weights @ np.exp(-gamma * cdist(vectors, points, "sqeuclidean"))
     sums = np.concatenate([*kernel_sums(points, vectors, weights, gamma)])
     np.testing.assert_allclose(sums, exact.T, atol=2e-3)
+
+
+def test_sampled_training_is_bounded_and_ranks_as_the_papers_does(monkeypatch):
+    features, owners = population(60, 8, 0)
+    features += np.random.default_rng(0).normal(size=features.shape) * 0.8
+    faces, sizes, fit = labelled(owners, embeddings=features), [], ifp.ensemble._fit_svm
+    monkeypatch.setattr(
+        "ifp.ensemble._fit_svm", lambda x, *rest: sizes.append(len(x)) or fit(x, *rest)
+    )
+    monkeypatch.setattr(selection.training_probes, "__defaults__", (120,))
+    monkeypatch.setattr(evaluation, "_KEPT_ROWS", 100)
+
+    def scored(training):
+        sizes.clear()
+        settings = Settings("embeddings", statistics="min-mean", gamma=0.01, training=training)
+        return evaluate(faces, settings, Protocol(faces))
+
+    paper = scored("paper")
+    assert sizes == [2 * 48 * 8] * 48 * 5
+    sampled = scored("sampled")
+    assert sizes == [2 * 120] * 9 * 5
+    assert 0.5 < sampled["rank1"] == pytest.approx(paper["rank1"], abs=0.03)
+    assert sampled["pairs"] == paper["pairs"] == 480 * 60
+    assert sampled["nearest_neighbour_cmc"] == paper["nearest_neighbour_cmc"]
+
+
+def test_a_table_that_keeps_few_rows_gives_the_same_pairs():
+    features, owners = people_and_codes([4] * 10)
+    keys, rows = sample_keys(features), np.array([7, 0, 39, 7, 20])
+    galleries = Galleries(features, owners, keys, 10, "hamming")
+    table = PairTable(galleries, features, keys, np.array([20, 3, 0]))
+    np.testing.assert_array_equal(table[rows], galleries.pair(features, keys)[rows])
+
+
+def test_people_with_one_photo_do_not_crowd_out_the_training_probes():
+    owners = np.concatenate([np.arange(5000), [1, 2, 3]])
+    probes = selection.training_probes(owners, np.arange(len(owners)), "sampled", 0)
+    assert len(probes) == selection.MOST_SAMPLED_PROBES
+    assert {1, 2, 3, 5000, 5001, 5002} < set(probes)

@@ -12,6 +12,7 @@ import pytest
 import age_datasets
 from age_datasets import Framing, InputError
 from age_datasets.photos import alignment
+from age_datasets.sources import source
 from support import contents, finish, save_face, save_noise, start, write_table
 
 WIDE = Framing(160, 0.26, 0.42, fill="grey")
@@ -128,6 +129,24 @@ def test_crops_stay_while_they_are_open_or_may_be_needed_again(photos, store, de
     for path in away:
         path.rename(path.with_suffix(".png"))
     assert (len(load(photos)), decoded) == (13, [])
+
+
+def test_an_unchanged_folders_labels_are_not_read_again(store, tmp_path, monkeypatch):
+    listings, listed = [], source.list_source
+    monkeypatch.setattr(source, "list_source", lambda *given: listings.append(1) or listed(*given))
+    table, outside = tmp_path / "set" / "labels.csv", save_noise(tmp_path / "outside.png")
+    save_noise(tmp_path / "set" / "a.png")
+    for age in (30, 31):
+        table.write_text(f"file,age\na.png,{age}\n")
+        assert [load(table.parent).ages[0] for _ in range(3)] == [age] * 3
+    assert len(listings) == 2
+    next(store.rglob("*.seen")).write_text("damaged")
+    assert load(table.parent).ages[0] == 31
+
+    table.write_text("file,age\na.png,30\n../outside.png,40\n")
+    before = load(table.parent).hashes
+    save_noise(outside, 7)
+    assert (load(table.parent).hashes != before).sum() == 1
 
 
 def test_a_photo_that_changes_under_the_aligner_is_not_kept(photos, store, monkeypatch):

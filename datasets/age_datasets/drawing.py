@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
+from age_datasets.threads import in_threads
+
 PHOTO_SIZE = 192
 _CANVAS = 2 * PHOTO_SIZE  # drawn large and shrunk, for smooth edges
 
@@ -133,7 +135,8 @@ def write_drawn_set(folder: Path, people: int = 60, photos_each: int = 12) -> No
     """Write drawn faces in FG-NET's layout. Of each `.pts` file only the pupils mean anything."""
     for kind in ("images", "points"):
         (folder / kind).mkdir(parents=True)
-    for person in range(1, people + 1):
+
+    def write(person: int) -> None:
         for age in np.random.default_rng([3, person]).choice(70, photos_each, replace=False):
             photo, eyes = draw_face(person, age)
             name = f"{person:03}A{age:02}"
@@ -141,3 +144,5 @@ def write_drawn_set(folder: Path, people: int = 60, photos_each: int = 12) -> No
             points = "".join(f"{x:.2f} {y:.2f}\n" for x, y in np.repeat(eyes, 34, axis=0))
             text = f"version: 1\nn_points: 68\n{{\n{points}}}\n"
             (folder / "points" / f"{name.lower()}.pts").write_text(text)
+
+    list(in_threads(write, range(1, people + 1)))

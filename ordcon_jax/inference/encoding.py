@@ -15,6 +15,7 @@ from ordcon_jax.trunks.base import Variables
 _CPU_IMAGES = 16
 _ACCELERATOR_IMAGES = 128
 _VECTORS = 1024
+_FEW = 2  # a photo or a pair has a program of its own, and is not padded to a batch
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,7 +43,7 @@ def encoded_parts(
     encoder: Encoder, variables: Variables, inputs: Inputs, rows: np.ndarray, method: str = "infer"
 ) -> Iterator[Any]:
     """What that method of the encoder gives for `inputs[rows]`."""
-    size = rows_at_a_time(encoder)
+    size = _FEW if len(rows) <= _FEW else rows_at_a_time(encoder)
     return in_batches(
         _Method(encoder, method), variables, inputs.__getitem__, rows, size, "Encoding"
     )

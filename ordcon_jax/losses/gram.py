@@ -23,7 +23,7 @@ def gram_of(features: jax.Array) -> jax.Array:
         gram = jax.lax.dynamic_update_slice(gram, tile, tuple(corner))
         return jax.lax.dynamic_update_slice(gram, tile.T, tuple(corner[::-1])), None
 
-    corners = size * np.transpose(np.triu_indices(tiles))
+    corners = jnp.asarray(size * np.transpose(np.triu_indices(tiles)))
     return jax.lax.scan(fill, jnp.zeros_like(features, shape=(count, count)), corners)[0]
 
 

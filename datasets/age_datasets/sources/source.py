@@ -8,14 +8,15 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from age_datasets.errors import InputError
+from age_datasets.errors import Damaged, InputError, parsing
 from age_datasets.options import SYNTHETIC, DataOptions
 from age_datasets.results import as_json
 from age_datasets.sources.archives import ARCHIVE_SUFFIXES, unpack
 from age_datasets.sources.layouts import Listing, list_source
+from age_datasets.sources.listing import list_files
 from age_datasets.sources.tables import TEXT_SUFFIXES
-from age_datasets.storage.files import as_path, local_path
-from age_datasets.storage.records import checksum
+from age_datasets.storage.files import as_path, local_path, write_whole
+from age_datasets.storage.records import checksum, sealed, unsealed
 
 # The code that decides what the store holds, by pattern: the crops, and then all the rest.
 _ALIGNING = ("photos/*.py", "store/crops.py", "store/cutting.py")
@@ -58,16 +59,36 @@ class Source:
     @functools.cached_property
     def fingerprint(self) -> str:
         """Changes with any label, image or setting, and with our own code. It reads no image."""
-        options = self.options
-        parts: list[object] = [_code_hash(_READING), self.alignment, options]
-        if options.keep_people:
-            parts.append(stamp(local_path(options.keep_people)))
-        parts = as_json(parts)
+        parts = self._settings()
         if self.is_archive:
             parts += [str(self.path), stamp(self.path)]
         elif not self.is_drawn:
             parts += [self._listing, [stamp(entry.path) for entry in self._listing.entries]]
         return checksum(parts)
+
+    def recall(self, memo: Path) -> None:
+        """Take a folder's `fingerprint` from this file, unless any file in it has changed since.
+
+        That spares reading its labels.
+        """
+        if self.is_drawn or not self.path.is_dir():
+            return
+        paths = [f"{self.path}{os.sep}{name}" for name in list_files(self.path)]
+        state = checksum([self._settings(), paths, [*map(stamp, paths)]])
+        with contextlib.suppress(OSError, Damaged), parsing(memo):
+            seen, fingerprint = unsealed(memo.read_bytes()).decode().split()
+            if seen == state:
+                self.fingerprint = fingerprint
+                return
+        content = sealed(f"{state} {self.fingerprint}".encode())
+        if {entry.path for entry in self._listing.entries} <= {*paths}:  # a table may point outside
+            with contextlib.suppress(OSError):
+                memo.parent.mkdir(parents=True, exist_ok=True)
+                write_whole(as_path(memo), content)
+
+    def _settings(self) -> list[object]:
+        people = [stamp(local_path(self.options.keep_people))] if self.options.keep_people else []
+        return as_json([_code_hash(_READING), self.alignment, self.options, *people])
 
     @contextlib.contextmanager
     def opened(self, scratch: Path) -> Iterator[Listing]:

@@ -26,6 +26,7 @@ _KEPT_TO_SUPERSEDE = 0.9
 
 
 def prepared(store: Store, source: Source) -> Index:
+    source.recall(store.local / _memo_place(source.origin))
     if not (index := _current(store, source)):
         with _workplace(store, source.origin) as scratch:
             index = _current(store, source) or _prepare(store, source, scratch)
@@ -47,6 +48,7 @@ def remove(crops: Crops) -> None:
             crops.store.remove(index.place)
             if index.origin not in remaining:  # a later state of the source still needs them
                 crops.store.remove(_keys_place(index.origin))
+                crops.store.remove(_memo_place(index.origin))
     crops.store.remove(crops.found_place)
     crops.store.remove(crops.place)
 
@@ -89,6 +91,10 @@ def _superseded(index: Index) -> Iterator[Crops]:
 
 def _keys_place(origin: str) -> str:
     return f"{SOURCES}/{origin}.keys"
+
+
+def _memo_place(origin: str) -> str:
+    return f"{SOURCES}/{origin}.seen"
 
 
 @contextlib.contextmanager

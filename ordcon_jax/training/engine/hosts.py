@@ -1,10 +1,12 @@
 """What the processes of a many-host run agree on. With one process each function is trivial."""
 
 import contextlib
+import functools
 import json
 import threading
 from collections.abc import Callable, Iterator
 from concurrent import futures
+from pathlib import Path
 from typing import Any, TypeVar
 
 import jax
@@ -109,3 +111,10 @@ def require_on_all(holds: bool, problem: str) -> None:
     failing = np.flatnonzero(~from_all(holds))
     if len(failing):
         raise InputError(f"host {failing[0]} {problem}")
+
+
+@functools.cache
+def cpu_has_bfloat16() -> bool:
+    """The instructions with which XLA's matmuls were measured to be quicker."""
+    about = Path("/proc/cpuinfo")
+    return about.exists() and "avx512_bf16" in about.read_text()

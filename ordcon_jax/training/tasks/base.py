@@ -20,6 +20,7 @@ from ordcon_jax.settings import MOST_STEPS
 from ordcon_jax.training.config import Config
 from ordcon_jax.training.engine import hosts, sharing
 from ordcon_jax.training.engine.batches import local_slots, per_device, shuffled_batch
+from ordcon_jax.training.engine.hosts import cpu_has_bfloat16
 from ordcon_jax.training.engine.loop import Stage, Validation
 from ordcon_jax.training.engine.run import Run
 from ordcon_jax.training.engine.steps import AXIS, Batch, Loss, Program
@@ -295,7 +296,11 @@ class Task(abc.ABC):
 def precision_of(config: Config) -> str:
     if (stated := config.network.precision) != "auto":
         return stated
-    return "float32" if jax.default_backend() == "cpu" else "bfloat16"
+    if jax.default_backend() != "cpu":
+        return "bfloat16"
+    # XLA has no quick convolution in bfloat16 there.
+    is_quicker = config.network.backbone.startswith("dinov2") and cpu_has_bfloat16()
+    return "bfloat16" if is_quicker else "float32"
 
 
 def architecture_of(recipe: Recipe, intake: Intake, has_identity: bool) -> Architecture:

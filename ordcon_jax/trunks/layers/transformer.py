@@ -78,13 +78,18 @@ def _matmul_gradients(dtype: Any, inputs: _Pair, gradient: jax.Array) -> _Pair:
     """XLA's quick CPU matmul takes no transposed left side, nor in bfloat16 a right one. So the
     narrower side is copied."""
     x, kernel = inputs
-    copied = jax.lax.optimization_barrier if jax.default_backend() == "cpu" else lambda a: a
     if x.shape[1] <= gradient.shape[1]:
-        of_kernel = _matmul(copied(x.T), gradient, dtype)
+        of_kernel = _matmul(_copied(x.T), gradient, dtype)
     else:
-        of_kernel = copied(_matmul(copied(gradient.T), x, dtype)).T
-    back = kernel.T if dtype == kernel.dtype else copied(kernel.T)
+        of_kernel = _copied(_matmul(_copied(gradient.T), x, dtype)).T
+    back = kernel.T if dtype == kernel.dtype else _copied(kernel.T)
     return _matmul(gradient, back, dtype), of_kernel
+
+
+def _copied(matrix: jax.Array) -> jax.Array:
+    """Flat, since XLA carries a transposed layout through a barrier, and then leaves bfloat16."""
+    is_cpu = jax.default_backend() == "cpu"
+    return jax.lax.optimization_barrier(matrix.ravel()).reshape(matrix.shape) if is_cpu else matrix
 
 
 _matmul.defvjp(lambda x, kernel, dtype: (_matmul(x, kernel, dtype), (x, kernel)), _matmul_gradients)

@@ -66,7 +66,7 @@ def aligned(monkeypatch):
     """The files in which a face is looked for."""
     files, align = [], alignment._align
     monkeypatch.setattr(
-        alignment, "_align", lambda entry, *rest: files.append(entry.file) or align(entry, *rest)
+        alignment, "_align", lambda entry, **how: files.append(entry.file) or align(entry, **how)
     )
     return files
 

@@ -12,7 +12,7 @@ import pytest
 import age_datasets
 from age_datasets import Framing, InputError
 from age_datasets.photos import alignment
-from age_datasets.sources import source
+from age_datasets.sources.layouts import list_source
 from support import contents, finish, save_face, save_noise, start, write_table
 
 WIDE = Framing(160, 0.26, 0.42, fill="grey")
@@ -132,8 +132,11 @@ def test_crops_stay_while_they_are_open_or_may_be_needed_again(photos, store, de
 
 
 def test_an_unchanged_folders_labels_are_not_read_again(store, tmp_path, monkeypatch):
-    listings, listed = [], source.list_source
-    monkeypatch.setattr(source, "list_source", lambda *given: listings.append(1) or listed(*given))
+    listings = []
+    monkeypatch.setattr(
+        "age_datasets.sources.source.list_source",
+        lambda *given: listings.append(1) or list_source(*given),
+    )
     table, outside = tmp_path / "set" / "labels.csv", save_noise(tmp_path / "outside.png")
     save_noise(tmp_path / "set" / "a.png")
     for age in (30, 31):

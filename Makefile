@@ -38,6 +38,7 @@ benchmark: $(VENV)/installed
 	$(BIN)/python -m pip install -q -e ".[benchmarks]"
 	$(BIN)/python benchmarks/loss_speed.py
 	$(BIN)/python benchmarks/step_speed.py
+	$(BIN)/python benchmarks/commands.py
 
 # uv, inside the environment, installs in seconds what takes pip minutes.
 $(VENV)/installed: pyproject.toml requirements.lock

@@ -1,10 +1,11 @@
 """Each loss, value and gradient, beside a matmul, its direct form and its fastest peer.
 
-python benchmarks/loss_speed.py [large] [direct]
+python benchmarks/loss_speed.py [large] [small] [direct]
 """
 
 import functools
 import sys
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -20,6 +21,7 @@ from timing import race
 
 WIDTH, PROXIES = 2048, 101
 LARGE, MEDIUM, SMALL, HUGE = 4096, 512, 128, 32768
+USUAL = (32, 128, 512)
 
 Loss = Callable[[Any, Any, Any], Any]  # features, labels, proxies
 
@@ -87,19 +89,21 @@ def in_optax(loss: Loss, rows: int) -> Callable[[], object]:
     return in_jax(compiled(loss, rows), rows)
 
 
-PEERS: dict[str, dict[str, Callable[[], Callable[[], object]]]] = {
-    "supcon_loss": {"PML SupConLoss": lambda: in_torch(pml.SupConLoss(0.1), LARGE)},
-    "multi_positive_loss": {"PML SupConLoss": lambda: in_torch(pml.SupConLoss(0.1), LARGE)},
+PEERS: dict[str, dict[str, Callable[[int], Callable[[], object]]]] = {
+    "supcon_loss": {"PML SupConLoss": lambda rows: in_torch(pml.SupConLoss(0.1), rows)},
+    "multi_positive_loss": {"PML SupConLoss": lambda rows: in_torch(pml.SupConLoss(0.1), rows)},
     "simclr_loss": {
         # NTXentLoss needs memory cubic in N; with one positive SupConLoss is the same function.
-        "PML SupConLoss": lambda: in_torch(pml.SupConLoss(0.1), LARGE, paired=True),
-        "optax ntxent": lambda: in_optax(
-            lambda z, y, c: optax.losses.ntxent(z, pair_ids(LARGE), 0.1), LARGE
+        "PML SupConLoss": lambda rows: in_torch(pml.SupConLoss(0.1), rows, paired=True),
+        "optax ntxent": lambda rows: in_optax(
+            lambda z, y, c: optax.losses.ntxent(z, pair_ids(rows), 0.1), rows
         ),
     },
-    "proxy_loss": {"PML ProxyNCALoss": lambda: in_torch(pml.ProxyNCALoss(PROXIES, WIDTH), LARGE)},
+    "proxy_loss": {
+        "PML ProxyNCALoss": lambda rows: in_torch(pml.ProxyNCALoss(PROXIES, WIDTH), rows)
+    },
     "ordinal_regression_loss": {
-        "optax sigmoid BCE": lambda: in_optax(
+        "optax sigmoid BCE": lambda rows: in_optax(
             lambda z, y, c: (
                 optax.sigmoid_binary_cross_entropy(
                     z @ c[1:].T, y[:, None] > jnp.arange(PROXIES - 1)
@@ -107,7 +111,7 @@ PEERS: dict[str, dict[str, Callable[[], Callable[[], object]]]] = {
                 .sum(-1)
                 .mean()
             ),
-            LARGE,
+            rows,
         )
     },
 }
@@ -124,7 +128,7 @@ def large() -> None:
     print("|---|---|---|---|---|")
     for name, loss in OURS.items():
         program = compiled(loss, LARGE)
-        peers = {peer: build() for peer, build in PEERS.get(name, {}).items()}
+        peers = {peer: build(LARGE) for peer, build in PEERS.get(name, {}).items()}
         rivals = {"ours": in_jax(program, LARGE), "matmul": lambda: product().block_until_ready()}
         seconds = race(rivals | peers, 7 if name == "ordcon_loss" else 3)
         ours = seconds["ours"]
@@ -132,6 +136,26 @@ def large() -> None:
         cost = f"{ours:.3f} | {ours / seconds['matmul']:.2f} | {megabytes(program)}"
         print(f"| {name} | {cost} | {leads} |", flush=True)
     print(f"\nOrdCon, N = {HUGE}: {megabytes(compiled(losses.ordcon_loss, HUGE))} MB")
+
+
+def small() -> None:
+    """Compiling includes tracing, and finds nothing cached."""
+    print(f"\n| Loss | Compiles in, s | {' | '.join(f'N = {rows}: ms' for rows in USUAL)} |")
+    print("|---|---|" + "---|" * len(USUAL))
+    for name, loss in OURS.items():
+        cells, slowest = [], 0.0
+        for rows in USUAL:
+            jax.clear_caches()
+            start = time.perf_counter()
+            program = compiled(loss, rows)
+            slowest = max(slowest, time.perf_counter() - start)
+            rivals = {peer: build(rows) for peer, build in PEERS.get(name, {}).items()}
+            # One after the other: at these sizes, a rival's spinning threads would be timed too.
+            ours, *peers = (
+                race({"": rival}, 101)[""] for rival in (in_jax(program, rows), *rivals.values())
+            )
+            cells.append(f"{1000 * ours:.2f}" + (f" ({min(peers) / ours:.1f}x)" if peers else ""))
+        print(f"| `{name}` | {slowest:.1f} | {' | '.join(cells)} |", flush=True)
 
 
 def direct() -> None:
@@ -144,14 +168,14 @@ def direct() -> None:
 
     ours = [seconds(losses, *case, rounds=9) for case in cases]
     print("\n| Loss | N | Milliseconds | Against the direct form |\n|---|---|---|---|")
-    for (name, rows), time in zip(cases, ours, strict=True):
-        lead = seconds(losses.reference, name, rows, rounds=1 if rows == MEDIUM else 3) / time
-        print(f"| {name} | {rows} | {1000 * time:.1f} | {lead:.1f}x |", flush=True)
+    for (name, rows), own in zip(cases, ours, strict=True):
+        lead = seconds(losses.reference, name, rows, rounds=1 if rows == MEDIUM else 3) / own
+        print(f"| {name} | {rows} | {1000 * own:.1f} | {lead:.1f}x |", flush=True)
 
 
 if __name__ == "__main__":
     print(
         f"JAX {jax.__version__} on {jax.devices()[0].device_kind}; d = {WIDTH}, {PROXIES} proxies"
     )
-    for part in sys.argv[1:] or ["large", "direct"]:
-        {"large": large, "direct": direct}[part]()
+    for part in sys.argv[1:] or ["large", "small", "direct"]:
+        {"large": large, "small": small, "direct": direct}[part]()

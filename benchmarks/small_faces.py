@@ -34,7 +34,7 @@ def laid_out(entries: list[Entry], width: int) -> Image.Image:
 def main(folder: str) -> None:
     entries = list_source(Path(folder), DataOptions()).entries
     groups = [entries[at : at + len(PLACES)] for at in range(0, len(entries), len(PLACES))]
-    for width, landmarks in itertools.product((100, 40), ("yunet", "68")):
+    for width, landmarks in itertools.product((100, 60, 40), ("yunet", "68")):
         found = others = 0
         for group in groups:
             probes = find_probes(

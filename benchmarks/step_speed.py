@@ -1,12 +1,13 @@
 """A whole training step beside the same network in PyTorch.
 
 First the default recipe's DINOv2-small. Then a ResNet: on a CPU ResNet-18 at 128 px and batch 32,
-and on a GPU the paper's ResNet-50. A CPU computes in float32 and a GPU in bfloat16. PyTorch gets
-each of its ways, and has no augmentation or contrastive loss to compute.
+and on a GPU the paper's ResNet-50. We compute in our default precision. PyTorch gets each of
+its ways, in bfloat16 too, and has no augmentation or contrastive loss to compute.
 
 python benchmarks/step_speed.py [dinov2 | resnet]
 """
 
+import functools
 import os
 import sys
 from collections.abc import Callable
@@ -21,12 +22,16 @@ from dinov2_outputs import pooled
 from loss_speed import compiled, in_jax
 from ordcon_jax import losses
 from ordcon_jax.training.config import Config
-from ordcon_jax.training.presets import make_config
+from ordcon_jax.training.engine.hosts import cpu_has_bfloat16
+from ordcon_jax.training.presets import changed, make_config
+from ordcon_jax.training.tasks.base import precision_of
 from ordcon_jax.trunks import TRUNKS
 from ordcon_jax.trunks.layers import convolution, pooling
 from ordcon_jax.trunks.resnet import BlockPlan, Layer, block_plans
 from steps import our_step
 from timing import race
+
+Step = Callable[[bool], float]  # whether in bfloat16, to the loss
 
 
 def conv_norm(channels: int, layer: Layer) -> list[nn.Module]:
@@ -54,9 +59,7 @@ def images_of(config: Config) -> int:
     return config.pretraining.batch_size * config.pretraining.augmentations
 
 
-def resnet_step(
-    config: Config, device: str, memory_format: torch.memory_format
-) -> Callable[[], float]:
+def resnet_step(config: Config, device: str, memory_format: torch.memory_format) -> Step:
     layout = TRUNKS[config.network.backbone].layout
     layers = [
         *conv_norm(3, Layer(layout.width, 7, 2)),
@@ -76,9 +79,7 @@ def resnet_step(
     return stepping(network, network, config, device, memory_format)
 
 
-def dinov2_step(
-    config: Config, device: str, attention: str, *, compiles: bool = False
-) -> Callable[[], float]:
+def dinov2_step(config: Config, device: str, attention: str, *, compiles: bool = False) -> Step:
     repository = TRUNKS[config.network.backbone].checkpoint.repository
     trunk = Dinov2Model.from_pretrained(repository, attn_implementation=attention).train()
     for frozen in (trunk.embeddings, trunk.encoder.layer[: config.pretraining.frozen_layers - 1]):
@@ -95,15 +96,15 @@ def stepping(
     config: Config,
     device: str,
     memory_format: torch.memory_format,
-) -> Callable[[], float]:
+) -> Step:
     learned = [parameter for parameter in network.parameters() if parameter.requires_grad]
     optimizer = torch.optim.AdamW(learned, fused=True)
     shape = (images_of(config), 3, *[config.network.image_size] * 2)
     images = torch.randn(shape, device=device).to(memory_format=memory_format)
 
-    def take() -> float:
+    def take(narrow: bool) -> float:
         optimizer.zero_grad()
-        with torch.autocast(device, torch.bfloat16, enabled=device == "cuda"):
+        with torch.autocast(device, torch.bfloat16, enabled=narrow):
             loss = forward(images).abs().mean()
         loss.backward()
         if config.pretraining.gradient_clip:
@@ -112,6 +113,15 @@ def stepping(
         return loss.item()
 
     return take
+
+
+def in_each_precision(ways: dict[str, Step], device: str) -> dict[str, Callable[[], float]]:
+    names = ["float32"] * (device == "cpu") + ["bfloat16"] * (device != "cpu" or cpu_has_bfloat16())
+    return {
+        f"PyTorch, {way}, {name}": functools.partial(step, name == "bfloat16")
+        for name in names
+        for way, step in ways.items()
+    }
 
 
 def with_stock_gradients(config: Config) -> Callable[[], float]:
@@ -129,13 +139,14 @@ def dinov2(device: str) -> None:
     config = make_config(
         image_size=112, patch_dropout=0, batch_size=512 if device == "cuda" else 32
     )
-    rivals = {
-        "ours": our_step(config),
-        "PyTorch, fused attention": dinov2_step(config, device, "sdpa"),
-        "PyTorch, plain attention": dinov2_step(config, device, "eager"),
-        "PyTorch, compiled": dinov2_step(config, device, "sdpa", compiles=True),
+    ways = {
+        "fused attention": dinov2_step(config, device, "sdpa"),
+        "compiled": dinov2_step(config, device, "sdpa", compiles=True),
     }
-    report(config, race(rivals, 11, 0.3))
+    rivals = {f"ours, {precision_of(config)}": our_step(config)} | in_each_precision(ways, device)
+    if device == "cpu" and precision_of(config) != "float32":
+        rivals["ours, float32"] = our_step(changed(config, precision="float32"))
+    report(config, race(rivals, 7, 0.3))
 
 
 def resnet(device: str) -> None:
@@ -144,16 +155,16 @@ def resnet(device: str) -> None:
     else:
         config = make_config(backbone="resnet18", image_size=128, batch_size=32, weights="random")
     images = images_of(config)
-    rivals = {
-        "ours": our_step(config),
-        "PyTorch, channels last": resnet_step(config, device, torch.channels_last),
-        "PyTorch, default format": resnet_step(config, device, torch.contiguous_format),
+    ways = {
+        "channels last": resnet_step(config, device, torch.channels_last),
+        "default format": resnet_step(config, device, torch.contiguous_format),
     }
+    rivals = {f"ours, {precision_of(config)}": our_step(config)} | in_each_precision(ways, device)
     if device == "cuda":
         rivals["the loss alone"] = in_jax(compiled(losses.ordcon_loss, images), images)
     else:
         rivals["ours with XLA's own gradients"] = with_stock_gradients(config)
-    seconds = race(rivals, 11, 0.3)
+    seconds = race(rivals, 7, 0.3)
     if device == "cuda":
         print(f"The loss takes {seconds.pop('the loss alone') / seconds['ours']:.1%} of the step")
     report(config, seconds)

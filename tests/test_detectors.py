@@ -68,6 +68,16 @@ def test_yunet_finds_the_eyes_at_any_size_and_turn(degrees, side, margin):
     assert misses(faces, np.stack([places.real, places.imag], -1) + middle) < 0.1
 
 
+@pytest.mark.parametrize("degrees", [90, 180, 270])
+def test_a_turned_photo_gives_the_upright_ones_points(degrees):
+    photo, middle = with_faces((400, 400), [(20, 70)], 300)[0], 199.5 + 199.5j
+    upright, turned = (
+        find_faces(one, "yunet")[0].points @ [1, 1j] - middle
+        for one in (photo, photo.rotate(degrees))
+    )
+    np.testing.assert_allclose(turned * np.exp(1j * np.radians(degrees)), upright, atol=0.25)
+
+
 @pytest.mark.parametrize("size", [(1, 1), (3000, 2), (300, 300)])
 def test_noise_of_any_shape_has_no_face(size):
     noise = np.random.default_rng(0).integers(0, 256, (*size[::-1], 3), np.uint8)

@@ -5,7 +5,7 @@ depend on the photo's size or tilt.
 """
 
 import cmath
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -47,14 +47,15 @@ class _Attempt(NamedTuple):
 
     def finds(self, photo: Image.Image) -> list[Find]:
         zoom = max(photo.size) / self.side * cmath.rect(1, np.radians(self.degrees))
-        if self.degrees or self.padding:
+        if self.degrees % 90 or self.padding:
             side = round(self.side * (1 + 2 * self.padding))
             origin = (complex(*photo.size) - zoom * complex(side, side)) / 2
             copy = window(photo, origin, zoom, (side, side), "black", quick=True)
         else:
             width, height = (max(1, round(side / abs(zoom))) for side in photo.size)
             how = Image.Resampling.BOX if abs(zoom) > 1 else Image.Resampling.BILINEAR
-            origin, copy = 0, photo.resize((width, height), how, None, 2)
+            copy = photo.resize((width, height), how, None, 2).rotate(self.degrees, expand=True)
+            origin = (complex(*photo.size) - zoom * complex(*copy.size)) / 2
         return [find.moved(origin, zoom) for find in detect(_exposed(copy, 0))]
 
 
@@ -62,19 +63,24 @@ def find(photo: Image.Image, every_face: bool, may_turn: bool) -> list[Detection
     side = max(photo.size)
     faces: list[Find] = []
 
-    def search(attempt: _Attempt) -> None:
-        for rough in attempt.finds(photo):
-            if _is_new(rough, faces) and (face := _right_way_up(photo, rough, may_turn)):
-                faces.extend([face] * _is_new(face, faces))
+    def add(found: Iterable[Find | None]) -> None:
+        for face in filter(None, found):
+            faces.extend([face] * _is_new(face, faces))
         faces.sort(key=lambda face: -prominence(face.centre, face.size, photo.size) * face.score)
+
+    def search(attempt: _Attempt) -> None:
+        new = (rough for rough in attempt.finds(photo) if _is_new(rough, faces))
+        add(_right_way_up(photo, rough, may_turn) for rough in new)
 
     for attempt in _attempts(may_turn):
         search(attempt)
         if faces and faces[0].score >= _SURE_SCORE:
             break
     degrees = 90 * round(np.degrees(_tilt(faces[0])) / 90) if faces else 0
-    if every_face and (degrees or attempt != _Attempt(_FIRST_SIDE)):
+    if degrees:  # begin again, so that a turned photo gives the upright one's points
+        earlier, faces[:] = faces[:], []
         search(_Attempt(_FIRST_SIDE, degrees))
+        add(earlier)
     close = min(_CLOSE_SCALE * side, _MOST_CLOSE_SIDE)
     if close > _FIRST_SIDE and (every_face or not faces or faces[0].size < _LARGE_FACE * side):
         search(_Attempt(close, degrees))

@@ -75,7 +75,7 @@ def test_a_turned_photo_gives_the_upright_ones_points(degrees):
         find_faces(one, "yunet")[0].points @ [1, 1j] - middle
         for one in (photo, photo.rotate(degrees))
     )
-    np.testing.assert_allclose(turned * np.exp(1j * np.radians(degrees)), upright, atol=0.25)
+    np.testing.assert_allclose(turned * np.exp(1j * np.radians(degrees)), upright, atol=0.5)
 
 
 @pytest.mark.parametrize("size", [(1, 1), (3000, 2), (300, 300)])

@@ -216,7 +216,7 @@ def test_the_whole_job_in_a_bucket(service, drawn, gcs, s3, cli, tmp_path, monke
     assert killed.returncode == -signal.SIGKILL
 
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "another machine"))
-    monkeypatch.delattr(alignment, "read_photo")
+    monkeypatch.delattr(alignment, "decode")
     result = cli.json(*command)
     assert result["resumed_from_step"] > 0
     assert all(b"pretrain/loss" in log.read_bytes() for log in (run / "tensorboard").iterdir())

@@ -331,3 +331,18 @@ def test_temporaries_at_the_papers_width(rows, megabytes):
     step = jax.jit(jax.value_and_grad(losses.ordcon_loss, (0, 2)))
     compiled = step.lower(*(jax.ShapeDtypeStruct(*shape) for shape in shapes)).compile()
     assert compiled.memory_analysis().temp_size_in_bytes <= megabytes * 10**6
+
+
+def test_pooled_labels_on_many_devices_give_the_whole_batchs_loss():
+    z, y, _ = batch(rows=520)
+    spread = functools.partial(losses.rank_n_contrast_loss, axis_name="devices")
+    mesh = jax.sharding.Mesh(jax.devices(), ("devices",))
+    ways = (
+        jax.shard_map(spread, mesh=mesh, in_specs=P("devices"), out_specs=P()),
+        lambda z, y: jax.vmap(spread, axis_name="devices")(z.reshape(4, 130, -1), y.reshape(4, -1))[
+            0
+        ],
+    )
+    expected = jax.jit(jax.value_and_grad(losses.rank_n_contrast_loss))(z, y)
+    for way in ways:
+        assert_trees_close(jax.jit(jax.value_and_grad(way))(z, y), expected, atol=1e-5)

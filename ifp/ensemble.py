@@ -142,6 +142,7 @@ def _fit_svm(points: np.ndarray, is_match: np.ndarray, gamma: float, cost: float
         return SVC(C=cost, gamma=gamma).fit(points, is_match)
     # One matmul gives the kernel several times faster than libsvm's own loop.
     left, right = lifted(points, gamma)
-    kernel = np.exp(left @ right.T, np.empty((len(points),) * 2), dtype=np.float32)  # libsvm's type
+    kernel = np.empty((len(points),) * 2)  # libsvm takes float64, and float32's exp is quicker
+    np.exp(left @ right.T, kernel, dtype=np.float32)
     with sklearn.config_context(assume_finite=True):
         return SVC(C=cost, kernel="precomputed").fit(kernel, is_match)

@@ -29,9 +29,11 @@ def training_probes(
     """Those of the rows that the SVMs learn from. All choices follow one order, so they overlap."""
     if training not in get_args(Training):
         raise InputError(f"`training` must be sampled or paper, not {training}")
+    if training == "paper":
+        return rows
     is_alone = np.bincount(owners)[owners] == 1  # and so has no match to learn from
     turn = np.random.default_rng(seed).random(len(owners)) + is_alone
-    return rows if training == "paper" else np.sort(rows[turn[rows].argsort()[:most]])
+    return np.sort(rows[turn[rows].argsort()[:most]])
 
 
 def fit_ensemble(

@@ -33,7 +33,7 @@ def infer(encoder: Encoder, variables: Variables, inputs: jax.Array) -> Any:
 
 
 def rows_at_a_time(encoder: Encoder) -> int:
-    """On each device. One size means one compiled program."""
+    """On each device. Sets of every size then share one compiled program."""
     if len(encoder.architecture.input_shape) == 1:
         return _VECTORS
     return _CPU_IMAGES if jax.default_backend() == "cpu" else _ACCELERATOR_IMAGES

@@ -18,10 +18,7 @@ def correction(face: np.ndarray, *, refuse: bool = False) -> list[int] | None:
 
     With `refuse`, a face that no table can save raises `InputError`.
     """
-    step = max(1, len(face) // _SAMPLED_SIDE)
-    channels = np.ascontiguousarray(face[::step, ::step].T)
-    darkest, brightest = channels.min(0), channels.max(0)
-    (shadows, _), (dullest, highlights) = _extremes(darkest), _extremes(brightest)
+    darkest, shadows, dullest, highlights = _tones(face)
     if refuse and np.mean(darkest >= _BURNT_OUT) > _MOST_BURNT_OUT:
         raise InputError("the face is overexposed")
     is_flat = highlights - dullest < _FEWEST_LEVELS / 2
@@ -41,13 +38,21 @@ def correction(face: np.ndarray, *, refuse: bool = False) -> list[int] | None:
 
 def is_ordinary(face: np.ndarray) -> bool:
     """Whether even a rough copy shows that `correction` would neither change nor refuse it."""
-    darkest, brightest = face.min(-1), face.max(-1)
-    (shadows, _), (dullest, highlights) = _extremes(darkest), _extremes(brightest)
+    darkest, shadows, dullest, highlights = _tones(face)
     is_burnt = np.mean(darkest >= _BURNT_OUT - _MARGIN) > _MOST_BURNT_OUT / 2
     has_range = (
         shadows + _MARGIN < _MIDDLE < highlights - _MARGIN and dullest < highlights - _MARGIN
     )
     return bool(has_range and not is_burnt)
+
+
+def _tones(face: np.ndarray) -> tuple[np.ndarray, float, float, float]:
+    """Each pixel's darkest channel and their low end, then both ends of the brightest channels."""
+    step = max(1, len(face) // _SAMPLED_SIDE)
+    channels = np.ascontiguousarray(face[::step, ::step].T)
+    darkest = channels.min(0)
+    dullest, highlights = _extremes(channels.max(0))
+    return darkest, _extremes(darkest)[0], dullest, highlights
 
 
 def _extremes(levels: np.ndarray) -> np.ndarray:

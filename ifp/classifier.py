@@ -20,7 +20,7 @@ from ifp.distances import Metric, working_type
 from ifp.ensemble import Ensemble, trainable
 from ifp.geometry import metric_of_integers, resolve, some_people
 from ifp.pairing import Galleries, Statistics, nearest_neighbour_scores, sample_keys
-from ifp.selection import Training, fit_ensemble, training_probes
+from ifp.selection import Training, fit_ensemble, training_part
 from ifp.storage import ModelFile
 
 
@@ -99,11 +99,11 @@ class IFPClassifier(ClassifierMixin, BaseEstimator):
         self.seed_ = _seed(self.random_state)
         self.ensemble_: Ensemble | None = None
         self._set_gallery(features.copy(), people.copy())
-        rows = training_probes(owners, np.arange(len(owners)), self.training, self.seed_)
-        table = self._galleries.pair(features[rows], sample_keys(features[rows]))
-        if len(trainable(table, owners[rows])):
+        rows, some = training_part(owners, np.arange(len(owners)), self.training, self.seed_)
+        table = self._galleries.pair(features[rows], sample_keys(features[rows]), some)
+        if len(trainable(table, own := np.searchsorted(some, owners[rows]))):
             settings = (self.statistics, self.gamma, self.C, self.seed_, self.n_jobs, self.training)
-            self.ensemble_ = fit_ensemble(table, owners[rows], *settings)
+            self.ensemble_ = fit_ensemble(table, own, *settings)
             self._fit_for_sole_photos()
         else:
             warnings.warn(

@@ -29,12 +29,12 @@ from age_datasets.threads import in_threads
 from ifp.distances import Metric
 from ifp.ensemble import Ensemble
 from ifp.pairing import Galleries, PairTable, nearest_neighbour_scores
-from ifp.selection import MOST_SAMPLED_PROBES, fit_ensemble, training_probes
+from ifp.selection import fit_ensemble, training_part
 from ifp.settings import Settings
 
 Table = PairTable | np.ndarray
 
-_KEPT_ROWS = 4 * MOST_SAMPLED_PROBES // 3  # a fold passes over its test rows
+_KEPT = 1.5  # times what one fold trains on, since each passes over its own test people
 _GAP_BANDS = {"0-5": (0, 5), "5-10": (5, 10), "10-20": (10, 20), "20+": (20, np.inf)}
 
 
@@ -151,15 +151,14 @@ def pair_table(faces: Faces, features: np.ndarray, settings: Settings) -> PairTa
     """A pair is the same in every fold, so it keeps the rows that the folds will train on."""
     keys, owners, seed = faces.digests.tolist(), owners_of(faces), settings.seed
     galleries = Galleries(features, owners, keys, *settings.geometry(features), seed)
-    kept = training_probes(owners, np.arange(len(faces)), settings.training, seed, _KEPT_ROWS)
+    kept = training_part(owners, np.arange(len(faces)), settings.training, seed, _KEPT)
     return PairTable(galleries, features, keys, kept)
 
 
 def fit_on(rows: np.ndarray, table: Table, owners: np.ndarray, settings: Settings) -> Ensemble:
     """Only these rows' people appear in the training pairs, as probes or as galleries."""
-    people, seed = np.unique(owners[rows]), settings.seed
-    probes = training_probes(owners, rows, settings.training, seed)
-    pairs, own = table[probes][:, people], np.searchsorted(people, owners[probes])
+    probes, people = training_part(owners, rows, settings.training, seed := settings.seed)
+    pairs, own = table[np.ix_(probes, people)], np.searchsorted(people, owners[probes])
     choices = (settings.statistics, settings.gamma)
     return fit_ensemble(pairs, own, *choices, seed=seed, training=settings.training)
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 import os
 from collections.abc import Iterator
 from typing import Any
@@ -22,6 +23,7 @@ from age_datasets.matching.thresholds import (
     require_measurable,
     require_sample,
 )
+from age_datasets.metrics.recognition import row_blocks
 from age_datasets.options import Detectors
 from age_datasets.photos.probes import Photo, Photos, Probe, find_probes
 from age_datasets.results import Json
@@ -243,9 +245,11 @@ class _Sample:
         pairs = _single_photo_table(self.features[probes], self.features[photos], self.settings)
         margins, everybody = svms.margins(pairs), np.arange(self.table.shape[1])
         margins[digests[probes, None] == digests[photos]] = np.nan
+        blocks = row_blocks(len(probes), math.prod(self.table.shape[1:]))
+        by_person = np.concatenate([svms.margins(self.table[probes[block]]) for block in blocks])
         return (
             Impostors.among(margins, owners[probes], owners[photos]),
-            Impostors.among(svms.margins(self.table[probes]), owners[probes], everybody),
+            Impostors.among(by_person, owners[probes], everybody),
         )
 
 

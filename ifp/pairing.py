@@ -85,8 +85,10 @@ class Galleries:
             left_out = [self.left_out(key) for key in keys[block]]
             yield self._statistics(self.distances(probes[block]), left_out)
 
-    def pair(self, probes: np.ndarray, keys: Sequence[str]) -> np.ndarray:
-        return np.concatenate(list(self.blocks(probes, keys)))
+    def pair(
+        self, probes: np.ndarray, keys: Sequence[str], people: np.ndarray | slice = slice(None)
+    ) -> np.ndarray:
+        return np.concatenate([block[:, people] for block in self.blocks(probes, keys)])
 
     def _statistics(self, distances: np.ndarray, left_out: list[np.ndarray]) -> np.ndarray:
         probes = np.repeat(np.arange(len(left_out)), [len(places) for places in left_out])
@@ -110,30 +112,36 @@ class Galleries:
 
 
 class PairTable:
-    """The galleries' own images against every individual, indexed by rows as `pair`'s array is.
+    """The galleries' own images against every individual.
 
-    Only the `kept` rows stay in memory. Any others are computed when they are asked for.
+    Like `pair`'s array it is indexed by rows, or by `np.ix_` of rows and individuals. Only the
+    `kept` rows and individuals stay in memory. Any others are computed when they are asked for.
     """
 
     def __init__(
-        self, galleries: Galleries, features: np.ndarray, keys: Sequence[str], kept: np.ndarray
+        self,
+        galleries: Galleries,
+        features: np.ndarray,
+        keys: Sequence[str],
+        kept: tuple[np.ndarray, np.ndarray],
     ) -> None:
         self._galleries, self._features, self._keys = galleries, features, np.array(keys)
         self.shape = (len(features), len(galleries.sizes), 4, galleries.distances.regions)
-        self._places, self._kept = np.full(len(features), -1), np.empty(0)
-        self._kept = self[kept]
-        self._places[kept] = np.arange(len(kept))
+        self._kept, self._places = self._computed(*kept), [np.full(n, -1) for n in self.shape[:2]]
+        for places, chosen in zip(self._places, kept, strict=True):
+            places[chosen] = np.arange(len(chosen))
 
-    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
-        table, places = np.empty((len(rows), *self.shape[1:]), np.float32), self._places[rows]
-        if (places >= 0).any():
-            table[places >= 0] = self._kept[places[places >= 0]]
-        new = np.flatnonzero(places < 0)
-        for block in self._galleries.blocks(
-            self._features[rows[new]], self._keys[rows[new]].tolist()
-        ):
-            table[new[: len(block)]], new = block, new[len(block) :]
+    def __getitem__(self, index: np.ndarray | tuple[np.ndarray, ...]) -> np.ndarray:
+        whole = index if isinstance(index, tuple) else (index, np.arange(self.shape[1]))
+        rows, people = map(np.ravel, whole)
+        down, across = self._places[0][rows], self._places[1][people]
+        table, is_new = self._kept[np.ix_(down, across)], (down < 0) | (across < 0).any()
+        if is_new.any():
+            table[is_new] = self._computed(rows[is_new], people)
         return table
+
+    def _computed(self, rows: np.ndarray, people: np.ndarray) -> np.ndarray:
+        return self._galleries.pair(self._features[rows], self._keys[rows].tolist(), people)
 
 
 def pair_features(table: np.ndarray, statistics: str) -> np.ndarray:

@@ -231,8 +231,9 @@ def test_sampled_training_is_bounded_and_ranks_as_the_papers_does(monkeypatch):
     monkeypatch.setattr(
         "ifp.ensemble._fit_svm", lambda x, *rest: sizes.append(len(x)) or fit(x, *rest)
     )
-    monkeypatch.setattr(selection.training_probes, "__defaults__", (120,))
-    monkeypatch.setattr(evaluation, "_KEPT_ROWS", 100)
+    monkeypatch.setattr(selection, "MOST_SAMPLED_PROBES", 120)
+    monkeypatch.setattr(selection, "MOST_SAMPLED_PAIRS", 120 * 30)
+    monkeypatch.setattr(evaluation, "_KEPT", 1.2)
 
     def scored(training):
         sizes.clear()
@@ -252,12 +253,31 @@ def test_a_table_that_keeps_few_rows_gives_the_same_pairs():
     features, owners = people_and_codes([4] * 10)
     keys, rows = sample_keys(features), np.array([7, 0, 39, 7, 20])
     galleries = Galleries(features, owners, keys, 10, "hamming")
-    table = PairTable(galleries, features, keys, np.array([20, 3, 0]))
-    np.testing.assert_array_equal(table[rows], galleries.pair(features, keys)[rows])
+    table = PairTable(galleries, features, keys, (np.array([0, 3, 20]), np.array([1, 4, 8])))
+    for index in (rows, np.ix_(rows, [1, 8]), np.ix_(rows, [1, 2]), np.ix_([20, 0], [4])):
+        np.testing.assert_array_equal(table[index], galleries.pair(features, keys)[index])
 
 
-def test_people_with_one_photo_do_not_crowd_out_the_training_probes():
+def test_training_is_bounded_and_people_with_one_photo_do_not_crowd_it():
     owners = np.concatenate([np.arange(5000), [1, 2, 3]])
-    probes = selection.training_probes(owners, np.arange(len(owners)), "sampled", 0)
-    assert len(probes) == selection.MOST_SAMPLED_PROBES
+    probes, people = selection.training_part(owners, np.arange(len(owners)), "sampled", 0)
+    assert 0.99 < len(people) * len(probes) / selection.MOST_SAMPLED_PAIRS <= 1
     assert {1, 2, 3, 5000, 5001, 5002} < set(probes)
+    assert set(owners[probes]) == set(people)
+
+
+def test_dropping_hopeless_candidates_saves_fits_and_keeps_the_choice(monkeypatch):
+    features, owners = population(60, 8, 0)
+    features += np.random.default_rng(0).normal(size=features.shape) * 0.8
+    fits, fit = [], ifp.ensemble._fit_svm
+    monkeypatch.setattr("ifp.ensemble._fit_svm", lambda *given: fits.append(1) or fit(*given))
+
+    def chosen():
+        fits.clear()
+        svms = IFPClassifier().fit(features, owners).ensemble_
+        return (svms.statistics, svms.gamma), len(fits)
+
+    raced = chosen()
+    monkeypatch.setattr(selection, "_still_in_the_race", lambda scores: scores)
+    whole = chosen()
+    assert raced[0] == whole[0] and raced[1] < whole[1]

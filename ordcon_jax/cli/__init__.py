@@ -50,12 +50,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # names that the locale cannot show
 
-    from ordcon_jax.cli.process import keep_compiled_programs, logging_to_stderr
+    from ordcon_jax.cli.process import collecting_seldom, keep_compiled_programs, logging_to_stderr
     from ordcon_jax.training.config_file import COMMAND
 
     command = COMMAND.set(shlex.join(["ordcon", name, *rest]))
     try:
-        with logging_to_stderr():
+        with logging_to_stderr(), collecting_seldom():
             keep_compiled_programs()
             # Each command imports only what it needs; JAX alone takes longer than --help may.
             return importlib.import_module(f"{__name__}.{COMMANDS[name].module}").run(rest) or 0

@@ -1,7 +1,9 @@
 """What the command does to its process, which the library leaves alone."""
 
+import atexit
 import contextlib
 import ctypes
+import gc
 import logging
 import os
 import platform
@@ -21,6 +23,7 @@ from ordcon_jax.training.engine.signals import Stopped, handling
 
 _CACHE_VARIABLE = "JAX_COMPILATION_CACHE_DIR"
 _MOST_COMPILED_BYTES = 2 * 10**9
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 class _AsFlags(logging.Formatter):
@@ -41,6 +44,18 @@ def logging_to_stderr() -> Iterator[None]:
         log.removeHandler(handler)
         log.setLevel(level)
         log.propagate = propagates
+
+
+@contextlib.contextmanager
+def collecting_seldom() -> Iterator[None]:
+    """Imports and tracing make a million objects that live on, and each collection visits them."""
+    usual = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)  # or the interpreter visits them all again as it ends
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 @contextlib.contextmanager

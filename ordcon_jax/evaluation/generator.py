@@ -8,8 +8,6 @@ from itertools import chain
 from typing import Any, Literal
 
 import numpy as np
-from sklearn.decomposition import PCA
-from sklearn.linear_model import RidgeCV
 
 from age_datasets import Faces, InputError
 from age_datasets.metrics.recognition import Search, rank_accuracy
@@ -144,6 +142,8 @@ def _train(
 
 
 def measure(ager: Ager, faces: Faces, split: Split, judge: Judge) -> GeneratorResult:
+    from sklearn.linear_model import RidgeCV  # slow to import, and every run imports this file
+
     faces, rng = faces.framed(framing_of(ager.guide)), np.random.default_rng(0)
     fitting = np.sort(rng.permutation(split.train)[:_MOST_JUDGE_TRAINING])
     by_person = split.validation[np.argsort(faces.people[split.validation], kind="stable")]
@@ -186,6 +186,8 @@ def _judge(
     judge: Judge, faces: Faces, fitting: np.ndarray, rows: np.ndarray
 ) -> tuple[Callable[[np.ndarray], np.ndarray], np.ndarray, np.ndarray]:
     """How to embed crops, and the embeddings of the fitting and the judged rows."""
+    from sklearn.decomposition import PCA
+
     if judge == "dlib":
         stored = stored_descriptors(faces)
         return lambda crops: describe(crops, faces.framing), stored[fitting], stored[rows]

@@ -4,8 +4,6 @@ import functools
 
 import jax
 import numpy as np
-from sklearn.linear_model import RidgeCV
-from sklearn.model_selection import GroupKFold
 
 from ordcon_jax import losses
 from ordcon_jax.inference.flax_models import FlaxModel
@@ -49,6 +47,9 @@ def _augmented_features(
 def age_probe_errors(features: np.ndarray, ages: np.ndarray, people: np.ndarray) -> np.ndarray:
     """`[N, 2]` errors of ridge regression from features to age, and of the median, by
     cross-validation over people. Empty where ages or people are too few."""
+    from sklearn.linear_model import RidgeCV  # slow to import, and the other task needs none of it
+    from sklearn.model_selection import GroupKFold
+
     rows = np.flatnonzero(~np.isnan(ages))[:_MOST_PROBE_IMAGES]
     if len(np.unique(people[rows])) < _PROBE_FOLDS:
         return np.zeros((0, 2))

@@ -110,7 +110,7 @@ def accept_threshold(impostor: np.ndarray, false_accept_rate: float) -> float:
 def calibrate(impostors: Impostors, rate: float) -> Threshold:
     """An upper confidence bound on the quantile. People are resampled, and not pairs: a few who
     look alike give most of the high scores."""
-    from scipy import sparse, stats
+    from scipy import sparse, special
 
     scores = impostors.scores
     names, people = np.unique(impostors.people, return_inverse=True)
@@ -121,7 +121,7 @@ def calibrate(impostors: Impostors, rate: float) -> Threshold:
     for weights in np.random.default_rng(0).exponential(size=(_RESAMPLES, len(names))):
         above = np.cumsum(weights[first[top]] * weights[second[top]]) / (weights @ counts @ weights)
         quantiles.append(scores[top[min(int(np.searchsorted(above, rate)), len(top) - 1)]])
-    caution = float(stats.t.ppf(_CONFIDENCE, len(names) - 1) * np.std(quantiles))
+    caution = float(special.stdtrit(len(names) - 1, _CONFIDENCE) * np.std(quantiles))
     estimate = accept_threshold(scores, rate)
     other = rate / 10 if rate / 10 * len(scores) >= _FEWEST_IN_TAIL else (1 + rate) / 2
     spread = (accept_threshold(scores, other) - estimate) / (_deviate(other) - _deviate(rate))

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.metrics import roc_curve
 
 from age_datasets.errors import InputError
 from age_datasets.faces import Faces
@@ -72,6 +71,8 @@ def _cacd_pairs(faces: Faces) -> list[tuple[str, str, bool, int]]:
 
 def fold_accuracies(scores: np.ndarray, pairs: Pairs) -> np.ndarray:
     """Each fold's accuracy, at the threshold that is best on the other folds."""
+    from sklearn.metrics import roc_curve  # slow to import
+
     accuracies = []
     for fold in np.unique(pairs.fold):
         held = pairs.fold == fold

@@ -1,7 +1,6 @@
 """Telling when identity features have become all alike."""
 
 import numpy as np
-from scipy.stats import entropy
 
 from age_datasets.metrics.recognition import unit_rows
 from ordcon_jax.training.config import Identity
@@ -15,7 +14,10 @@ def effective_rank(features: np.ndarray) -> float:
     They are not centred, because cosines are not: a large shared mean counts as collapse.
     """
     energies = np.square(np.linalg.svd(unit_rows(features), compute_uv=False))
-    return float(np.exp(entropy(energies))) if energies.any() else 0.0
+    if not energies.any():
+        return 0.0
+    shares = energies / energies.sum()
+    return float(np.prod(shares**-shares))
 
 
 def collapse(rank: float, room: int, settings: Identity) -> str:

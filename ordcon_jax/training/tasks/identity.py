@@ -6,7 +6,6 @@ from collections.abc import Iterator
 
 import jax
 import numpy as np
-from sklearn.metrics import label_ranking_average_precision_score
 
 from age_datasets import InputError
 from age_datasets.matching.thresholds import Impostors, require_measurable
@@ -230,6 +229,8 @@ class IdentityTask(Task):
 
     def validate(self, variables: Variables) -> Validation:
         """Mean average precision chooses, because rank-1 among a few people is nearly always 1."""
+        from sklearn.metrics import label_ranking_average_precision_score  # slow to import
+
         features = unit_rows(self.features(variables, self.judged)["identity"])
         people = self.examples.groups[self.judged]
         scores, rivals = features @ features.T, people[:, None] != people[None, :]

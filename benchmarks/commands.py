@@ -18,7 +18,7 @@ from pathlib import Path
 from age_datasets.drawing import draw_face
 from age_datasets.threads import in_threads
 
-PHOTOS_EACH = 10
+SIZES, PHOTOS_EACH = (200, 1000, 10_000), 10
 BRIEF = "--data people --preset smoke --out {new}"
 # In each, {new} is a path that does not exist yet. The cold one's is the name that follows.
 COMMANDS = [
@@ -72,12 +72,12 @@ def timed(arguments: str, folder: Path, cache: Path) -> tuple[float, float, floa
 
 
 def main(*sizes: str) -> None:
-    counts, cells = [int(size) for size in sizes] or [300, 3000], {}
+    counts, cells = [int(size) for size in sizes] or SIZES, {}
     for count in counts:
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(scratch)
             write_people(folder / "people", range(count // PHOTOS_EACH))
-            write_people(folder / "others", range(10**6, 10**6 + count // PHOTOS_EACH // 5))
+            write_people(folder / "others", range(10**6, 10**6 + max(count // PHOTOS_EACH // 5, 6)))
             for number, (command, name) in enumerate(COMMANDS):
                 (cold, _, _), (warm, imports, peak) = (
                     timed(command.format(new=new), folder, folder / f"compiled{number}")

@@ -23,7 +23,7 @@ from loss_speed import compiled, in_jax
 from ordcon_jax import losses
 from ordcon_jax.training.config import Config
 from ordcon_jax.training.engine.hosts import cpu_has_bfloat16
-from ordcon_jax.training.presets import changed, make_config
+from ordcon_jax.training.presets import Situation, changed, make_config, resolve
 from ordcon_jax.training.tasks.base import precision_of
 from ordcon_jax.trunks import TRUNKS
 from ordcon_jax.trunks.layers import convolution, pooling
@@ -124,9 +124,18 @@ def in_each_precision(ways: dict[str, Step], device: str) -> dict[str, Callable[
     }
 
 
+def ours(config: Config, device: str) -> dict[str, Callable[[], float]]:
+    """In our default precision, and on a CPU in float32 too."""
+    names = [precision_of(resolve(config, Situation())), *["float32"] * (device == "cpu")]
+    return {f"ours, {n}": our_step(changed(config, precision=n)) for n in dict.fromkeys(names)}
+
+
 def with_stock_gradients(config: Config) -> Callable[[], float]:
+    def convolve(x: jax.Array, kernel: jax.Array, stride: int, _: object) -> jax.Array:
+        return convolution.xla_convolve(x, kernel, stride)
+
     with (
-        mock.patch("ordcon_jax.trunks.resnet.convolve", convolution.xla_convolve),
+        mock.patch("ordcon_jax.trunks.resnet.convolve", convolve),
         mock.patch("ordcon_jax.trunks.resnet.max_pool", pooling.xla_max_pool),
     ):
         step = our_step(config)
@@ -143,10 +152,7 @@ def dinov2(device: str) -> None:
         "fused attention": dinov2_step(config, device, "sdpa"),
         "compiled": dinov2_step(config, device, "sdpa", compiles=True),
     }
-    rivals = {f"ours, {precision_of(config)}": our_step(config)} | in_each_precision(ways, device)
-    if device == "cpu" and precision_of(config) != "float32":
-        rivals["ours, float32"] = our_step(changed(config, precision="float32"))
-    report(config, race(rivals, 7, 0.3))
+    report(config, race(ours(config, device) | in_each_precision(ways, device), 7, 0.3))
 
 
 def resnet(device: str) -> None:
@@ -159,14 +165,15 @@ def resnet(device: str) -> None:
         "channels last": resnet_step(config, device, torch.channels_last),
         "default format": resnet_step(config, device, torch.contiguous_format),
     }
-    rivals = {f"ours, {precision_of(config)}": our_step(config)} | in_each_precision(ways, device)
+    rivals = ours(config, device) | in_each_precision(ways, device)
     if device == "cuda":
         rivals["the loss alone"] = in_jax(compiled(losses.ordcon_loss, images), images)
     else:
         rivals["ours with XLA's own gradients"] = with_stock_gradients(config)
     seconds = race(rivals, 7, 0.3)
     if device == "cuda":
-        print(f"The loss takes {seconds.pop('the loss alone') / seconds['ours']:.1%} of the step")
+        share = seconds.pop("the loss alone") / next(iter(seconds.values()))
+        print(f"The loss takes {share:.1%} of the step")
     report(config, seconds)
 
 

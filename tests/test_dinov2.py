@@ -95,11 +95,14 @@ def test_a_blocks_own_gradients_are_those_of_the_plain_formulas():
 
 
 @pytest.mark.parametrize("has_bfloat16", [False, True])
-def test_it_alone_trains_in_bfloat16_on_a_cpu_that_has_it(has_bfloat16, monkeypatch):
+def test_wide_trunks_train_in_bfloat16_on_a_cpu_that_has_it(has_bfloat16, monkeypatch):
+    def precision(**settings):
+        return base.precision_of(resolve(make_config(**settings), Situation()))
+
     monkeypatch.setattr(base, "cpu_has_bfloat16", lambda: has_bfloat16)
-    assert (base.precision_of(make_config()) == "bfloat16") == has_bfloat16
-    for other in ({"backbone": "resnet18"}, {"precision": "float32"}):
-        assert base.precision_of(make_config(**other)) == "float32"
+    assert precision() == precision(backbone="resnet18")
+    assert (precision() == "bfloat16") == has_bfloat16
+    assert precision(backbone="tiny") == precision(precision="float32") == "float32"
 
 
 def test_it_is_the_default_for_photos_and_chooses_its_framing():

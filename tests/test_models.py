@@ -58,6 +58,26 @@ def test_the_cpu_convolution_has_xlas_gradients(side, size, stride):
     assert_trees_close(ours, stock, rtol=1e-4, atol=1e-3)
 
 
+@pytest.mark.parametrize(
+    ("side", "size", "stride"), [(7, 3, 1), (2, 3, 1), (7, 3, 2), (6, 1, 1), (6, 1, 2)]
+)
+def test_the_convolution_in_bfloat16_is_exact_on_small_whole_numbers(side, size, stride):
+    def whole(*shape):
+        return np.float32(RNG.integers(-3, 4, shape))
+
+    def everything(convolve):
+        y, pull = jax.vjp(convolve, x, kernel)
+        return y, pull(jnp.sign(y))
+
+    x, kernel = whole(2, side, side + 1, 16), whole(size, size, 16, 24)
+    ours = jax.jit(everything, static_argnums=0)(
+        lambda x, kernel: convolution.convolve(x, kernel, stride, jnp.bfloat16)
+    )
+    assert_trees_close(
+        ours, everything(lambda x, k: convolution.xla_convolve(x, k, stride)), atol=0
+    )
+
+
 def test_the_cpu_pool_has_xlas_gradient_even_with_ties():
     x = np.float32(RNG.integers(-3, 1, (2, 8, 6, 3)))
     ours, stock = (

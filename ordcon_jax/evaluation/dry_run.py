@@ -107,7 +107,7 @@ def dry_run(
         {"preset": recipe.config.preset} | flat(recipe.config),
         len(runs),
         {"train": len(examples.train), "validation": len(examples.validation), "test": tested},
-        precision_of(recipe.config),
+        precision_of(recipe),
         devices,
         int(room.total),
         hosts.devices(),

@@ -109,7 +109,7 @@ class Network:
     fit, and None all at once."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """The arithmetic of a ResNet or DINOv2 in training; auto is bfloat16 on GPUs and TPUs, and
-    for DINOv2 on a CPU that has it."""
+    on a CPU that has it."""
     patch_dropout: Share = 0.0
     """The share of each training image's patches that DINOv2 is not shown, which saves time."""
 

@@ -51,7 +51,7 @@ def train_model(
         is_new: False for a run that began under laxer rules, and must be allowed to finish.
     """
     if hosts.is_leader():
-        log.info(f"Training in {precision_of(recipe.config)} on {hosts.devices()}")
+        log.info(f"Training in {precision_of(recipe)} on {hosts.devices()}")
     frozen = FrozenTrunk.if_asked(recipe, examples, parent)
     given = frozen.for_adapter() if frozen else (recipe, examples, parent)
     task = TASKS[recipe.config.task](*given)

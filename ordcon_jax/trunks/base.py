@@ -149,6 +149,11 @@ class Trunk(abc.ABC):
         """The trunk that gave these `own_arrays`."""
         return self
 
+    @property
+    def gains_from_bfloat16(self) -> bool:
+        """On a CPU that has it. That takes wide matmuls, and layers that use nothing else of it."""
+        return False
+
     def recipe(self, asked: Asked) -> Json:
         """The settings of the `small` and `accurate` presets."""
         return {}

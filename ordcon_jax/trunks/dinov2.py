@@ -139,6 +139,10 @@ class DinoTrunk(Trunk):
     def pretrained(self) -> dict[str, str]:
         return {"pretrained": "DINOv2's weights: Apache 2.0."}
 
+    @property
+    def gains_from_bfloat16(self) -> bool:
+        return True
+
     def recipe(self, asked: Asked) -> Json:
         ordered = _ORDERED | (_AGE if asked.is_age else {}) if asked.task == "ordered" else {}
         tuning = _FINE_TUNING if asked.learns == "further" else {}

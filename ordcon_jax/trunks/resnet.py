@@ -26,6 +26,7 @@ from ordcon_jax.trunks.layers.pooling import max_pool
 from ordcon_jax.trunks.pixels import IMAGENET_MEAN, IMAGENET_STD, normalise
 
 _TIMM_INPUT = {"mean": IMAGENET_MEAN.ravel().tolist(), "std": IMAGENET_STD.ravel().tolist()}
+_WIDE = 64
 _IDENTITY = {"grey_probability": 0.0, "validations": 4}
 _WITH_VIEWS = {"batch_size": 12, "photos_per_person": 2, "pretrain_steps": 120}  # a dozen a face
 
@@ -68,6 +69,7 @@ def block_plans(layout: Layout) -> list[BlockPlan]:
 class ConvNorm(nn.Module):
     layer: Layer
     axis_name: str | None
+    dtype: Any
     initial_scale: float = 1.0
 
     @nn.compact
@@ -76,24 +78,25 @@ class ConvNorm(nn.Module):
         kernel = self.param(
             "kernel", nn.initializers.he_normal(), (size, size, x.shape[-1], outputs)
         )
-        x = convolve(x, kernel.astype(x.dtype), stride)
+        x = convolve(x, kernel.astype(x.dtype), stride, self.dtype)
         return BatchNorm(self.axis_name, self.initial_scale, name="norm")(x, real)
 
 
 class Block(nn.Module):
     plan: BlockPlan
     axis_name: str | None
+    dtype: Any
 
     @nn.compact
     def __call__(self, x: jax.Array, real: jax.Array | None) -> jax.Array:
         *inner, last = self.plan.layers
         y = x
         for number, layer in enumerate(inner, start=1):
-            y = nn.relu(ConvNorm(layer, self.axis_name, name=f"conv{number}")(y, real))
+            y = nn.relu(ConvNorm(layer, self.axis_name, self.dtype, name=f"conv{number}")(y, real))
         # A zero scale starts the block as its shortcut, which steadies large batches.
-        y = ConvNorm(last, self.axis_name, 0.0, name=f"conv{len(inner) + 1}")(y, real)
+        y = ConvNorm(last, self.axis_name, self.dtype, 0.0, name=f"conv{len(inner) + 1}")(y, real)
         if self.plan.shortcut:
-            x = ConvNorm(self.plan.shortcut, self.axis_name, name="shortcut")(x, real)
+            x = ConvNorm(self.plan.shortcut, self.axis_name, self.dtype, name="shortcut")(x, real)
         return nn.relu(x + y)
 
 
@@ -107,11 +110,13 @@ class ResNet(nn.Module):
     @nn.compact
     def __call__(self, images: jax.Array, training: Training | None = None) -> jax.Array:
         real = training.real if training else None
-        stem = ConvNorm(Layer(self.layout.width, 7, 2), self.axis_name, name="stem")
+        stem = ConvNorm(Layer(self.layout.width, 7, 2), self.axis_name, self.dtype, name="stem")
+        # On a CPU, all but a matmul is slower in bfloat16.
+        carried = images.dtype if jax.default_backend() == "cpu" else self.dtype
         # ReLU and max commute, and there are a quarter of the pixels after the pool.
-        x = nn.relu(max_pool(stem(normalise(images).astype(self.dtype), real)))
+        x = nn.relu(max_pool(stem(normalise(images).astype(carried), real)))
         for plan in block_plans(self.layout):
-            x = Block(plan, self.axis_name, name=plan.name)(x, real)
+            x = Block(plan, self.axis_name, self.dtype, name=plan.name)(x, real)
         return x.astype(images.dtype).mean((1, 2))
 
 
@@ -127,6 +132,10 @@ class ResNetTrunk(Trunk):
 
     def build(self, plan: Architecture, axis_name: str | None, dtype: Any) -> nn.Module:
         return ResNet(self.layout, axis_name, dtype)
+
+    @property
+    def gains_from_bfloat16(self) -> bool:
+        return self.layout.width >= _WIDE
 
     @property
     def pretrained(self) -> dict[str, str]:

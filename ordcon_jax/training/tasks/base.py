@@ -17,7 +17,6 @@ from ordcon_jax.inference.intake import Inputs, Intake
 from ordcon_jax.models.encoder import Encoder, Features
 from ordcon_jax.models.heads import LINEAR
 from ordcon_jax.settings import MOST_STEPS
-from ordcon_jax.training.config import Config
 from ordcon_jax.training.engine import hosts, sharing
 from ordcon_jax.training.engine.batches import local_slots, per_device, shuffled_batch
 from ordcon_jax.training.engine.hosts import cpu_has_bfloat16
@@ -137,7 +136,7 @@ class Task(abc.ABC):
 
     @property
     def learner(self) -> Learner:
-        dtype = jax.numpy.dtype(precision_of(self.config))
+        dtype = jax.numpy.dtype(precision_of(self.recipe))
         encoder = Encoder(self.recipe.trunk, self.architecture, AXIS, dtype)
         return Learner(
             encoder,
@@ -293,13 +292,11 @@ class Task(abc.ABC):
         return Length(steps, size, extra)
 
 
-def precision_of(config: Config) -> str:
-    if (stated := config.network.precision) != "auto":
+def precision_of(recipe: Recipe) -> str:
+    if (stated := recipe.config.network.precision) != "auto":
         return stated
-    if jax.default_backend() != "cpu":
-        return "bfloat16"
-    # XLA has no quick convolution in bfloat16 there.
-    is_quicker = config.network.backbone.startswith("dinov2") and cpu_has_bfloat16()
+    is_cpu = jax.default_backend() == "cpu"
+    is_quicker = not is_cpu or (recipe.trunk.gains_from_bfloat16 and cpu_has_bfloat16())
     return "bfloat16" if is_quicker else "float32"
 
 

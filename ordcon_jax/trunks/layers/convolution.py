@@ -1,25 +1,39 @@
 """Convolution with PyTorch's padding, and a faster gradient for CPUs.
 
 XLA's CPU convolution is fast forwards and slow backwards, so there the gradients are rewritten as
-forward convolutions and matmuls. Other platforms get XLA's own.
+forward convolutions and matmuls. In bfloat16 only its matmul is fast, and does all the work. Other
+platforms get XLA's own.
 """
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ordcon_jax.trunks.layers.matmul import matmul
+
 _LAYOUT = ("NHWC", "HWIO", "NHWC")
+_FEWEST_CHANNELS = 16  # for copies of a pixel to be quick
 _LARGE_MAP = 16  # above this, copies of shifted maps no longer fit in the cache
 _SMALL_MAP = 4  # up to here the kernel is the larger array, and rearranging it costs most
 
 
-def convolve(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
-    """`[N, H, W, C]` by `[k, k, C, O]`, with `k // 2` zeros on every side."""
-    return (_cpu_convolve if jax.default_backend() == "cpu" else xla_convolve)(x, kernel, stride)
+def convolve(x: jax.Array, kernel: jax.Array, stride: int, dtype: Any = None) -> jax.Array:
+    """`[N, H, W, C]` by `[k, k, C, O]`, with `k // 2` zeros on every side.
+
+    On a CPU, a `dtype` narrower than that of `x` is the one that the products take.
+    """
+    if jax.default_backend() != "cpu":
+        return xla_convolve(x, kernel, stride)
+    if dtype in (None, x.dtype) or x.shape[-1] < _FEWEST_CHANNELS:
+        return _cpu_convolve(x, kernel, stride)
+    if stride == 1 and x.shape[1] > _SMALL_MAP:
+        return _by_matmul_of_rows(x, kernel, dtype)
+    return _by_matmul(x, kernel, stride, functools.partial(matmul, dtype=dtype))
 
 
 def xla_convolve(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
@@ -46,10 +60,27 @@ def _cpu_convolve(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     )
 
 
-def _by_matmul(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
+def _by_matmul(
+    x: jax.Array, kernel: jax.Array, stride: int, times: Callable[..., jax.Array] = jnp.matmul
+) -> jax.Array:
     taps = range(-(len(kernel) // 2), len(kernel) // 2 + 1)
-    product = _patches(x, taps, taps, stride) @ kernel.reshape(-1, kernel.shape[-1])
+    product = times(_patches(x, taps, taps, stride), kernel.reshape(-1, kernel.shape[-1]))
     return product.reshape(*x[:, ::stride, ::stride].shape[:3], kernel.shape[-1])
+
+
+def _by_matmul_of_rows(x: jax.Array, kernel: jax.Array, dtype: Any) -> jax.Array:
+    """Each row of the kernel meets each row of x, and the results are shifted into place. For a
+    3 x 3 kernel that copies 6 maps, where patches copy 9."""
+    size, _, channels, outputs = kernel.shape
+    taps = range(-(size // 2), size // 2 + 1)
+    by_row = kernel.transpose(1, 2, 0, 3).reshape(size * channels, size * outputs)
+    product = matmul(_patches(x, [0], taps, 1), by_row, dtype).reshape(*x.shape[:3], -1)
+    zero, unchanged = jnp.zeros((), x.dtype), (0, 0, 0)
+    shifted = (
+        jax.lax.pad(row, zero, (unchanged, (-tap, tap, 0), unchanged, unchanged))
+        for tap, row in zip(taps, jnp.split(product, size, -1), strict=True)
+    )
+    return functools.reduce(jnp.add, shifted)
 
 
 def _forward(

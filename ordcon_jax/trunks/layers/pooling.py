@@ -29,7 +29,7 @@ def _forward(x: jax.Array) -> tuple[jax.Array, jax.Array]:
     _, height, width, _ = x.shape
     padded = jnp.pad(x, ((0, 0), (1, 0), (1, 0), (0, 0)), constant_values=-jnp.inf)
     taps = [padded[:, i : i + height - 1 : 2, j : j + width - 1 : 2] for i, j in _TAPS]
-    pooled = functools.reduce(jnp.maximum, taps)
+    pooled = xla_max_pool(x)
     winner = jnp.zeros(pooled.shape, jnp.int32)
     for tap in reversed(range(len(taps))):
         winner = jnp.where(taps[tap] == pooled, tap, winner)

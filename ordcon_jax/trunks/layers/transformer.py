@@ -13,6 +13,7 @@ import jax
 import jax.numpy as jnp
 
 from ordcon_jax.trunks.layers.fused import as_one_operator
+from ordcon_jax.trunks.layers.matmul import matmul
 
 _EPSILON = 1e-6
 
@@ -33,7 +34,7 @@ class Affine(NamedTuple):
         return Affine(self.kernel * scale[None], self.bias * scale)
 
     def __call__(self, x: jax.Array, dtype: Any) -> jax.Array:
-        return _matmul(x, self.kernel, dtype) + self.bias[None]
+        return matmul(x, self.kernel, dtype) + self.bias[None]
 
 
 class Linear(nn.Module):
@@ -67,32 +68,6 @@ class Block(nn.Module):
         widen = Linear(name="mlp1")(width, 4 * width).after(*Norm(name="norm2")(width))
         narrow = Linear(name="mlp2")(4 * width, width).times(second)
         return x + narrow(_gelu(widen(standardise(x), dtype)), dtype)
-
-
-@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
-def _matmul(x: jax.Array, kernel: jax.Array, dtype: Any) -> jax.Array:
-    return jnp.dot(x.astype(dtype), kernel.astype(dtype), preferred_element_type=x.dtype)
-
-
-def _matmul_gradients(dtype: Any, inputs: _Pair, gradient: jax.Array) -> _Pair:
-    """XLA's quick CPU matmul takes no transposed left side, nor in bfloat16 a right one. So the
-    narrower side is copied."""
-    x, kernel = inputs
-    if x.shape[1] <= gradient.shape[1]:
-        of_kernel = _matmul(_copied(x.T), gradient, dtype)
-    else:
-        of_kernel = _copied(_matmul(_copied(gradient.T), x, dtype)).T
-    back = kernel.T if dtype == kernel.dtype else _copied(kernel.T)
-    return _matmul(gradient, back, dtype), of_kernel
-
-
-def _copied(matrix: jax.Array) -> jax.Array:
-    """Flat, since XLA carries a transposed layout through a barrier, and then leaves bfloat16."""
-    is_cpu = jax.default_backend() == "cpu"
-    return jax.lax.optimization_barrier(matrix.ravel()).reshape(matrix.shape) if is_cpu else matrix
-
-
-_matmul.defvjp(lambda x, kernel, dtype: (_matmul(x, kernel, dtype), (x, kernel)), _matmul_gradients)
 
 
 @jax.custom_vjp

@@ -39,6 +39,7 @@ benchmark: $(VENV)/installed
 	$(BIN)/python benchmarks/loss_speed.py
 	$(BIN)/python benchmarks/step_speed.py
 	$(BIN)/python benchmarks/commands.py
+	$(BIN)/python benchmarks/functions.py
 
 # uv, inside the environment, installs in seconds what takes pip minutes.
 $(VENV)/installed: pyproject.toml requirements.lock

@@ -1,7 +1,7 @@
 """Feature extractors: `[N, size, size, 3]` aligned crops to `[N, regions * length]`."""
 
 import abc
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -12,9 +12,11 @@ from sklearn.utils import Tags
 
 from age_datasets import Framing, InputError
 from age_datasets.photos.descriptors import describe
+from age_datasets.threads import in_threads
 from ifp.regions import REGIONS, Region
 
 _LBP_POINTS = 8
+_CROPS_AT_A_TIME = 32
 
 
 class _Extractor(TransformerMixin, BaseEstimator, abc.ABC):
@@ -62,7 +64,7 @@ class RegionLBP(_Extractor):
             patches = _patches(crop, self.regions, self.patch + 2 * self.radius)
             return [_codes(patch, self.radius) for patch in patches]
 
-        return np.stack([np.ravel(codes(crop)) for crop in crops])
+        return _on_all_cores(codes, crops)
 
 
 class FaceLBP(_Extractor):
@@ -73,8 +75,8 @@ class FaceLBP(_Extractor):
 
     def _extract(self, crops: np.ndarray) -> np.ndarray:
         whole, side = [Region("face", 0, 0, 1, 1)], self.side + 2 * self.radius
-        return np.stack(
-            [_codes(_patches(crop, whole, side)[0], self.radius).ravel() for crop in crops]
+        return _on_all_cores(
+            lambda crop: _codes(_patches(crop, whole, side)[0], self.radius), crops
         )
 
 
@@ -83,6 +85,12 @@ class DlibDescriptor(_Extractor):
 
     def _extract(self, crops: np.ndarray) -> np.ndarray:
         return describe(crops, Framing(size=crops.shape[1]))
+
+
+def _on_all_cores(features: Callable[[np.ndarray], Any], crops: np.ndarray) -> np.ndarray:
+    parts = np.array_split(crops, -(-len(crops) // _CROPS_AT_A_TIME))
+    done = in_threads(lambda part: [np.ravel(features(crop)) for crop in part], parts)
+    return np.concatenate(list(done))
 
 
 def _patches(crop: np.ndarray, regions: Sequence[Region], side: int) -> list[np.ndarray]:

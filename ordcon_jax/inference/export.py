@@ -42,7 +42,9 @@ def export(model: FlaxModel, format: str, out: str | os.PathLike[str]) -> float:
     rows = lifelike_rows(model, max(_CHECKED_BATCHES))
     with jax.enable_x64(model.needs_64_bits):
         write, runner = _MAKERS[format](model, rows)
-        difference = _check(model, runner, rows)
+        # Only a graph can go wrong by the size of the batch, and each size has to be compiled.
+        batches = _CHECKED_BATCHES if format in ("stablehlo", "onnx") else (len(rows),)
+        difference = _check(model, runner, rows, batches)
     write(as_path(out))
     return difference
 
@@ -137,10 +139,10 @@ def _safetensors(model: FlaxModel, rows: np.ndarray) -> Made:
 _MAKERS = {"bundle": _bundle, "stablehlo": _stablehlo, "onnx": _onnx, "safetensors": _safetensors}
 
 
-def _check(model: FlaxModel, runner: Runner, rows: np.ndarray) -> float:
+def _check(model: FlaxModel, runner: Runner, rows: np.ndarray, batches: tuple[int, ...]) -> float:
     expected = jax.device_get(_forward(model, rows))
     units, differences = model.tolerances(expected), []
-    for batch in _CHECKED_BATCHES:
+    for batch in batches:
         for name, values in jax.device_get(runner(rows[:batch])).items():
             wanted = expected[name][:batch]
             gaps = np.subtract(values, wanted, np.zeros_like(wanted), where=values != wanted)

@@ -9,6 +9,7 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
+from age_datasets.protocols.split import groups
 from ordcon_jax.evaluation.data import Data
 from ordcon_jax.evaluation.fold import train
 from ordcon_jax.evaluation.generator import synthesize
@@ -48,7 +49,7 @@ def main(source: str, extra: str, out: Path) -> None:
 
     print("\n| Arm | Rank-1 | Less the first | 10+ years apart | Less the first | Age probe MAE |")
     for arm in compare(
-        {name: [pool(own)] for name, own in scores.items()}, data.faces, result
+        {name: [pool(own)] for name, own in scores.items()}, groups(data.faces), result
     ).arms:
         cells = []
         for measure in arm.measures.values():

@@ -11,8 +11,10 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from age_datasets import Faces, InputError
+from age_datasets.metrics.bootstrap import Interval, mean_with_interval
 from age_datasets.metrics.recognition import (
     ErrorRates,
+    chances,
     cmc,
     error_rates,
     hits,
@@ -79,6 +81,8 @@ class Result(Record):
     nearest_neighbour_rank1: float | None
     nearest_neighbour_cmc: list[float | None]
     by_mean_age_gap: list[AgeGap]
+    rank1_interval: Interval | None = if_known()
+    rank1_less_nearest_neighbour: Interval | None = if_known()
 
 
 def evaluate(faces: Faces, settings: Settings, protocol: Protocol) -> Result:
@@ -112,6 +116,10 @@ def evaluate(faces: Faces, settings: Settings, protocol: Protocol) -> Result:
             )
             for years, members in _age_gap_bands(faces, owners).items()
         ],
+        rank1_interval=mean_with_interval(chances(standing), owners),
+        rank1_less_nearest_neighbour=mean_with_interval(
+            chances(standing) - chances(neighbour), owners
+        ),
     )
 
 

@@ -1,8 +1,10 @@
 """Figures and names as text, for the terminal, spreadsheets and the report."""
 
 import math
+import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import PurePath
 from typing import Any
 
 import humanize
@@ -43,6 +45,74 @@ def quantity(value: float | None, beside: float | None = None) -> str:
     size = abs(beside or value)
     decimals = 2 - math.floor(math.log10(size)) if 0 < size < math.inf else 0
     return f"{value:.{max(decimals, 0 if beside or size >= 100 else 2)}f}"
+
+
+Style = Callable[[float | None], str]
+Table = list[tuple[str, ...]]  # its first row is the header
+
+WITH_INTERVALS: dict[str, tuple[str, Style]] = {
+    "mae": ("MAE", quantity),
+    "mae_withheld": ("MAE of the withheld labels", quantity),
+    "rank1": ("Rank-1", percent),
+    "rank1_gap10": ("Rank-1, 10+ years apart", percent),
+}
+_PLAIN: dict[str, tuple[str, Style]] = {
+    "cs5": ("Cumulative score", percent),
+    "div": ("Div", number),
+    "coverage": ("Inside the 90% interval", percent),
+    "baseline_mae": ("MAE of the training median", quantity),
+    "eer": ("EER", percent),
+    "age_probe_mae": ("Age probe MAE", number),
+}
+
+
+def with_interval(figure: Mapping[str, float] | None, style: Style) -> str:
+    if figure is None:
+        return "-"
+    return f"{style(figure['mean'])} ({style(figure['low'])} to {style(figure['high'])})"
+
+
+def as_precise_as(style: Style, figure: float) -> Style:
+    """For a difference, which deserves no more decimals than the figure that it is one of."""
+    decimals = len(style(figure).partition(".")[2])
+    return style if style is percent else lambda x: "-" if x is None else f"{x:z.{decimals}f}"
+
+
+def setting_text(value: Any) -> str:
+    return ", ".join(map(str, value)) or "None" if isinstance(value, list) else str(value)
+
+
+def comparison_tables(result: Mapping[str, Any]) -> dict[str, Table]:
+    """By measure, and then "more" and "settings". Columns without a value are left out."""
+    arms, tables = result["arms"], {}
+    for key, (title, style) in WITH_INTERVALS.items():
+        if all(key in arm for arm in arms):
+            figures, fine = [arm[key] for arm in arms], as_precise_as(style, arms[0][key]["mean"])
+            tables[key] = {
+                title: [with_interval(figure, style) for figure in figures],
+                "Less the first": [with_interval(one["less_first"], fine) for one in figures],
+                "Std over seeds": [fine(figure["std_over_seeds"]) for figure in figures],
+            }
+    tables["more"] = {
+        t: [style(arm.get(key)) for arm in arms] for key, (t, style) in _PLAIN.items()
+    }
+    tables["settings"] = {
+        name: [setting_text(arm["settings"][name]) for arm in arms]
+        for name in arms[0].get("settings", ())
+    }
+    names, made = [arm["name"] for arm in arms], {}
+    for key, columns in tables.items():
+        if filled := {title: cells for title, cells in columns.items() if set(cells) != {"-"}}:
+            made[key] = [("", *filled), *zip(names, *filled.values(), strict=True)]
+    if "settings" in made:  # they may be many
+        made["settings"] = list(zip(*made["settings"], strict=True))
+    return made
+
+
+def short_names(paths: Sequence[Any]) -> list[str]:
+    """Results get shared, so they show only as much of the paths as tells them apart."""
+    common = len(PurePath(os.path.commonpath([PurePath(*path.parts[:-1]) for path in paths])).parts)
+    return ["/".join(path.parts[common:]) for path in paths]
 
 
 def box_text(box: Sequence[int] | None) -> str:

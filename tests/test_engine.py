@@ -143,17 +143,20 @@ def test_scoring_holds_the_features_of_one_block(monkeypatch):
     model = ordcon_jax.fit(*made_up_table(100), config=config)
     columns = made_up_table(60_000, seed=1)[0]
     monkeypatch.setattr(predictions, "_ROWS_AT_A_TIME", 2000)
+    monkeypatch.setattr(predictions, "_MOST_DIV_ROWS", 10)
     tracemalloc.start()
-    answer, some = predictions.estimate_rows(
-        model, Inputs(columns, model.intake), np.arange(len(columns)), 7000
+    scores = predictions.score_rows(
+        model, Inputs(columns, model.intake), np.arange(len(columns)), columns[:, 0]
     )
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 60_000 * 512 * 4 / 3
     np.testing.assert_allclose(
-        answer.value[::7000], model.predict(columns[::7000]).value, atol=1e-4
+        scores["age"][::7000], model.predict(columns[::7000]).value, atol=1e-4
     )
-    np.testing.assert_allclose(some, model.embed(columns[::7000]), atol=1e-4)
+    ranks = columns[::6000, 0].argsort().argsort()
+    div = ordcon_jax.losses.divergence(model.embed(columns[::6000]), ranks)
+    np.testing.assert_allclose(scores["div"], [div], atol=1e-4)
 
 
 def test_a_source_of_rows_is_never_read_by_two_threads_at_once():

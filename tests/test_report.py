@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 import age_datasets
-from support import contents
+import ordcon_jax
+from support import contents, made_up_table
 
 pytestmark = pytest.mark.usefixtures("one_device")
 
@@ -67,7 +68,12 @@ def test_an_age_report_is_whole_faceless_and_right(table, cli, tmp_path):
     assert all(source.startswith(("data:", "#")) for source in page.sources)
     assert str(tmp_path) not in out.read_text()
     assert not page.pictures("jpeg")
-    assert {"<b>run", f"{result['mae']:.2f}", "Loss", "The 90% interval"} <= set(page.texts)
+    assert {"<b>run", f"{result['mae']:.2f}", "Training", "The 90% interval", "Div"} <= set(
+        page.texts
+    )
+    assert page.texts.index(f"{result['mae']:.2f} years") < page.texts.index("Age estimation")
+    steps = [text.partition(":")[0] for text in page.texts if text.startswith("Step ")]
+    assert steps == ["Step 0", "Step 2", "Step 6", "Step 20"]
     assert "Proxies" in page.chart_texts()
     assert any(text.startswith(ODD) for text in page.chart_texts())
 
@@ -76,17 +82,18 @@ def test_an_age_report_is_whole_faceless_and_right(table, cli, tmp_path):
     errors = np.abs(scores["age"] - scores["truth"])
     twenties = (scores["truth"] >= 20) & (scores["truth"] < 30)
     for name, members in {"(no label)": genders == "", "20-29": twenties}.items():
-        assert page.row(name, 2) == [str(members.sum()), f"{errors[members].mean():.2f}"]
+        count, mae = page.row(name, 2)
+        assert (count, mae.split()[0]) == (str(members.sum()), f"{errors[members].mean():.2f}")
 
     cli.text("report", run, "--out", out, "--faces")
     assert Page(out).pictures("jpeg")
 
     moved = shutil.move(table, tmp_path / "moved.csv")
     cli.text("report", run, "--out", out)
-    assert "Age feature space" not in Page(out).texts
+    assert "<b>run: held-out rows" not in Page(out).texts
     assert any("--data" in text for text in Page(out).texts)
     cli.text("report", run, "--out", out, "--data", moved)
-    assert "Age feature space" in Page(out).texts
+    assert "<b>run: held-out rows" in Page(out).texts
 
 
 def test_identity_ifp_and_stored_runs_share_a_page(embeddings, drawn, stored, cli, tmp_path):
@@ -106,12 +113,55 @@ def test_identity_ifp_and_stored_runs_share_a_page(embeddings, drawn, stored, cl
     names = ("who", "ifp.npz", "ifp.json", "age-run", "unfinished-run")
     cli.text("report", *(tmp_path / name for name in names), "--out", tmp_path / "page.html")
     page = Page(tmp_path / "page.html")
-    assert page.texts.count("CMC") == page.texts.count("ROC") == 2
+    assert page.texts.count("CMC") == page.texts.count("ROC") - 1 == 2  # one is its definition
     assert page.texts.count("Accuracy by age gap") == 2
     assert page.row("who, whitened", 1) == [f"{who['baselines']['whitened']['rank1']:.1%}"]
     assert page.texts.count(f"{ifp['eer']:.1%}") >= 2
     assert "Not finished: only its losses are shown." in page.texts
     assert any("synthetic drawn faces" in text for text in page.texts)
+
+
+def test_runs_of_fit_follow_their_label_and_show_what_differs(cli, tmp_path):
+    label, (columns, prices) = ordcon_jax.Label("price", "euros"), made_up_table(300)
+    for name, seed in (("a", 0), ("b", 1)):
+        config = ordcon_jax.make_config("smoke", finetune_steps=0, seed=seed)
+        ordcon_jax.fit(columns, prices, config=config, out=tmp_path / name, label=label)
+    scores = dict(np.load(tmp_path / "b/scores.npz"))
+    scores["low"] = scores["high"] = scores["age"]
+    np.savez(tmp_path / "b/scores.npz", **scores)
+    result = json.loads((tmp_path / "b/result.json").read_text())
+    (tmp_path / "b/result.json").write_text(
+        json.dumps(result | {"coverage": 0, "interval_width": 0})
+    )
+
+    cli.text("report", tmp_path / "a", tmp_path / "b", "--out", tmp_path / "page.html")
+    page = Page(tmp_path / "page.html")
+    text = " ".join(page.texts)
+    assert {"MAE of price", "Price feature space"} <= set(page.texts)
+    assert page.row("MAE of price", 1)[0].endswith(" euros")
+    assert not re.search(r"\b(age|years)\b", text, re.IGNORECASE)
+    assert page.row("seed", 2) == ["0", "1"]
+    assert "the scored rows differ" in text
+    assert "the 90% interval covers only 0.0%" in text
+    assert "also chose and calibrated the model" in text
+
+
+def test_an_experiment_leads_with_what_can_be_told_apart(embeddings, cli, tmp_path):
+    options = ("--data", embeddings, "--out", tmp_path, "--fold", 0, *SMOKE)
+    result = cli.json("experiment", "pretrain-steps", *options, "--values", 20, 1)
+    for arm, gap in zip(result["arms"][1:] * 3, ((-2, -1), (-1, 1), (1, 2)), strict=True):
+        ends = dict(zip(("mean", "low", "high"), (0, *gap), strict=True))
+        result["arms"].append(arm | {"name": f"{gap}", "mae": arm["mae"] | {"less_first": ends}})
+    del result["arms"][1]
+    (tmp_path / "made-up.json").write_text(json.dumps(result))
+    out = ("--out", tmp_path / "page.html")
+    cli.text("report", tmp_path / "pretrain-steps", tmp_path / "made-up.json", *out)
+    page = Page(tmp_path / "page.html")
+    assert page.row("pretrain_steps", 2) == ["20", "1"]
+    verdicts = {"Better: (-2, -1)", "Not told apart from it: (-1, 1)", "Worse: (1, 2)"}
+    assert verdicts <= set(page.texts)
+    (tmp_path / "made-up.json").write_text(json.dumps(result | {"arms": [{}]}))
+    assert "made-up.json" in cli.error("report", tmp_path / "made-up.json", *out)
 
 
 def test_mistakes_get_one_line_and_cost_nothing(stored, cli, tmp_path):

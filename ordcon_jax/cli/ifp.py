@@ -14,7 +14,7 @@ from ifp.evaluation import evaluate
 from ifp.settings import Settings
 from ordcon_jax.cli.output import show, table
 from ordcon_jax.cli.parsing import Output, parse
-from ordcon_jax.formatting import caveats, heading, percent
+from ordcon_jax.formatting import caveats, heading, percent, with_interval
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -63,6 +63,9 @@ def _lines(result: Json) -> Iterator[str]:
             ("Chance", percent(result["chance_rank1"]), "", ""),
         ]
     )
+    if lead := result.get("rank1_less_nearest_neighbour"):
+        own, paired = (with_interval(one, percent) for one in (result["rank1_interval"], lead))
+        yield f"With 95% intervals over people: rank-1 {own}, less nearest neighbour's {paired}"
     rates = ", ".join(f"{key.upper()} {percent(result[key])}" for key in ("tpr", "tnr", "eer"))
     yield f"Balanced pair accuracy {percent(result['pair_accuracy'])}: {rates}"
     yield "Settings used: " + "; ".join(

@@ -10,7 +10,8 @@ from ordcon_jax.cli.parsing import Output, parse, positional
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Arguments:
     runs: tuple[str, ...] = positional()
-    """Folders of train, crossval or synthesize; or a model or JSON result of ordcon ifp."""
+    """Folders of train, crossval, fit, experiment or synthesize; a model of ordcon ifp; or the JSON
+    that ifp, experiment or compare printed."""
     out: str = "report.html"
     """The page. An earlier report there is replaced; any other file is left alone."""
     data: str | None = None

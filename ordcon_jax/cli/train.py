@@ -70,7 +70,7 @@ def read_request(
     choices = {
         "backbone": [name.replace("onnx", "FILE.onnx") for name in TRUNKS],
         "objective": list(OBJECTIVES),
-        "name": list(EXPERIMENTS),
+        "name": [*EXPERIMENTS, "SETTING"],
     }
     typed = stated_flags(arguments, form, command, choices, undecided)
     stated = layered([read_config_file(path), typed]) if (path := typed.get("config")) else typed

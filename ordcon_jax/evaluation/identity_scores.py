@@ -24,8 +24,7 @@ from ordcon_jax.evaluation.whitening import within_person_whitening
 from ordcon_jax.inference.flax_models import FlaxIdentity
 from ordcon_jax.labels import Label
 from ordcon_jax.training.engine.sharing import encode
-from ordcon_jax.training.frozen import trunk_features
-from ordcon_jax.training.tasks.learner import part
+from ordcon_jax.training.frozen import pooled_features
 
 AGE_GAPS = (0, 5, 10, 20, 30)
 BASELINES = ("untouched", "whitened")
@@ -94,13 +93,11 @@ def compared_features(
     model: FlaxIdentity, faces: Faces, rows: np.ndarray, training: np.ndarray
 ) -> dict[str, np.ndarray]:
     """The "model"'s features of these rows and, on a frozen backbone, the `BASELINES`'."""
-    inputs = model.read_set(faces)
     if model.architecture.frozen:
-        kept_in = faces.framed(model.framing).folder if model.framing else None
-        trunk = part(model.variables, "trunk")
-        frozen: Any = trunk_features(model.encoder, trunk, inputs, kept_in)
+        frozen: Any = pooled_features(model, faces)
         encoded = encode(model.encoder, model.variables, frozen, rows, "from_pooled")
     else:
+        inputs = model.read_set(faces)
         frozen = None if model.architecture.takes_pixels else inputs
         encoded = encode(model.encoder, model.variables, inputs, rows)
     features = {"model": model.embedding(encoded)}

@@ -16,17 +16,20 @@ from age_datasets.storage.records import (
     write_json,
     write_npz,
 )
-from ordcon_jax.evaluation.ordered_scores import ESTIMATE
 from ordcon_jax.evaluation.scorer import Scores
 from ordcon_jax.evaluation.scoring import SCORERS, Context
 from ordcon_jax.inference.flax_models import FlaxModel
 from ordcon_jax.labels import AGE, Label
 from ordcon_jax.training.config import Config
 from ordcon_jax.training.engine.run import Run
-from ordcon_jax.training.predictions import write_predictions
+from ordcon_jax.training.predictions import ESTIMATE, write_predictions
 from ordcon_jax.training.trainer import Course
 
 _PER_ROW = ("rows", "truth", ESTIMATE, "low", "high", "baseline", "model.gap0", "model.gap10")
+_OF_AGE = {"name": AGE.name, "unit": AGE.unit, "tolerance": AGE.tolerance}
+# What its result need not say.
+_OF_FIT: Json = {"dataset": "arrays", "synthetic": False, "skipped": 0, "note": ""}
+_OF_FIT |= {"overlap": {"person": 0, "image": 0}}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -104,7 +107,9 @@ def read_result(run: Run) -> tuple[Result, Scores]:
             "unit": saved.get("unit"),
             "tolerance": saved.get("tolerance"),
         }
-        label = AGE if record.data.options.is_of_ages else checked(Label, about)
+        is_age = record.data.options.is_of_ages if record.data.source else about == _OF_AGE
+        label = AGE if is_age else checked(Label, about)
+    saved = _OF_FIT | saved if record.kind == "fit" else saved
     with parsing(run.scores_file):
         scores = parse_npz(content)
         rows = scores["rows"]
@@ -116,6 +121,8 @@ def read_result(run: Run) -> tuple[Result, Scores]:
         for name in figures.keys() & {"images", "mae", "coverage", "interval_width", "rank1"}:
             require(saved[name] == figures[name] or np.isclose(saved[name], figures[name], atol=0))
         result = Result(task, label, checked(Context, saved).made_by(record.config), figures)
+        if record.kind == "fit":
+            return result, scores
         require(result.context.protocol)
         if record.kind == "crossval":
             return dataclasses.replace(result, spread=checked(Spread, saved)), scores

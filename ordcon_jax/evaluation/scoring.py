@@ -77,6 +77,21 @@ class Context(Record):
             folds[0], fold=None, overlap=overlap, note=join_notes(*notes), extra_data=extra
         )
 
+    @classmethod
+    def worst(cls, models: list["Context"]) -> "Context":
+        """Of several models on the same rows: all their caveats, and what else they agree on."""
+        counts = zip(*(dataclasses.astuple(one.overlap) for one in models), strict=True)
+        agreed: Json = {
+            name: getattr(models[0], name) if len({getattr(m, name) for m in models}) == 1 else None
+            for name in ("protocol", "backbone")
+        }
+        return dataclasses.replace(
+            cls.pooled(models),
+            overlap=Overlap(*map(max, counts)),
+            evaluated_on=max(one.evaluated_on for one in models),
+            **agreed,
+        )
+
     def made_by(self, settings: Json) -> "Context":
         return dataclasses.replace(
             self, backbone=settings["backbone"], objective=settings["objective"]

@@ -4,12 +4,14 @@ import dataclasses
 import functools
 import hashlib
 import json
+import math
 
 import numpy as np
 
-from age_datasets import Faces
+from age_datasets import Faces, InputError
 from age_datasets.errors import parsing, require
 from age_datasets.protocols import Protocol, Split
+from age_datasets.protocols.split import groups, join_notes
 from age_datasets.storage.records import read_json, write_json
 from ordcon_jax.evaluation.data import Data
 from ordcon_jax.training.config import Splitting
@@ -46,7 +48,33 @@ class Folds:
     def split(self, fold: int, run: Run) -> Split:
         """Today's rules might split otherwise, so a run of the first release keeps its own."""
         is_stored = self.data.edition == 1 and hosts.on_leader(run.split_file.exists)
-        return read_split(run) if is_stored else self.protocol[fold]
+        return read_split(run) if is_stored else self._thinned(self.protocol[fold], fold)
+
+    def _thinned(self, split: Split, fold: int) -> Split:
+        asked, faces = self._asked, self.data.faces
+        if asked.label_fraction == 1 and not asked.withheld_labels:
+            return split
+        people, rng = groups(faces), np.random.default_rng([asked.seed, fold, 1])
+        low, high = asked.withheld_labels or (np.inf, np.inf)
+
+        def thinned(rows: np.ndarray) -> np.ndarray:
+            everybody = rng.permutation(np.unique(people[rows]))
+            some = everybody[: math.ceil(asked.label_fraction * len(everybody))]
+            is_withheld = (low <= faces.labels[rows]) & (faces.labels[rows] <= high)
+            if not len(left := rows[np.isin(people[rows], some) & ~is_withheld]):
+                raise InputError(
+                    "no row is left to learn from or validate: narrow `withheld_labels`"
+                )
+            return left
+
+        note = join_notes(
+            split.note,
+            f"only {asked.label_fraction:.0%} of the training people were used"
+            * (asked.label_fraction < 1),
+            f"no {faces.label} from {low:g} to {high:g} was learned" * bool(asked.withheld_labels),
+        )
+        train, validation = thinned(split.train), thinned(split.validation)
+        return dataclasses.replace(split, train=train, validation=validation, note=note)
 
 
 def protocol_name(splitting: Splitting) -> str:

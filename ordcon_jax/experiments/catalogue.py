@@ -1,8 +1,12 @@
-"""The named experiments. docs/results.md holds their tables."""
+"""The named experiments, and one over any setting."""
 
 import dataclasses
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, get_origin
 
+from age_datasets import DataOptions, InputError
+from ordcon_jax.settings import flat_fields, from_text, unknown_setting
+from ordcon_jax.training.config import Config
 from ordcon_jax.training.objectives import OBJECTIVES
 
 Settings = dict[str, Any]  # by their flat names
@@ -22,6 +26,7 @@ class Experiment:
         elsewhere: The arms train on all of the other set, and never see the data they are
             scored on.
         parent: The run, among the experiments' folders, that the arms start from.
+        prefix: Of the arms' folders.
     """
 
     arms: dict[str, Settings]
@@ -31,6 +36,24 @@ class Experiment:
     tuned: bool = False
     elsewhere: bool = False
     parent: str | None = None
+    prefix: str = ""
+
+
+def over_values(setting: str, values: Sequence[Any], elsewhere: bool) -> Experiment:
+    """A setting that is a list takes its items with commas between them, and None for no item."""
+    fields = flat_fields(Config)
+    if setting in ("task", "fold", "seed") or setting in flat_fields(DataOptions):
+        raise InputError(
+            f"`{setting}` changes what is scored: train a run for each, and use ordcon compare"
+        )
+    if setting not in (known := ["preset", *fields]):
+        raise unknown_setting(setting, [*known, *EXPERIMENTS])
+    if len(arms := {str(value): from_text({setting: value}) for value in values}) < 2:
+        raise InputError(f"give two different values of `{setting}` or more, with `values`")
+    if setting in fields and get_origin(fields[setting][1].type) is tuple:
+        arms = {name: {setting: name.split(",") if name != "None" else []} for name in arms}
+    shared = {"protocol": "all"} if elsewhere else {}
+    return Experiment(arms, shared, elsewhere=elsewhere, prefix=f"{setting.replace('_', '-')}-")
 
 
 def _by_objective(*names: str) -> dict[str, Settings]:

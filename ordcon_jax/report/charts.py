@@ -55,11 +55,11 @@ class Chart:
 
 
 @contextlib.contextmanager
-def drawing(height: float = 3.2, **settings: Any) -> Iterator[Chart]:
+def drawing(height: float = 3.2, width: float = 5, **settings: Any) -> Iterator[Chart]:
     """`settings` are those of `Axes.set`, such as the labels."""
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = Figure(figsize=(5, height), layout="constrained")
+        figure = Figure(figsize=(width, height), layout="constrained")
         chart = Chart(figure.subplots())
         yield chart
         chart.axes.set(**settings)

@@ -1,13 +1,11 @@
-"""The ordered features of held-out rows, with the proxies and single people's paths."""
+"""The ordered features: as training goes on, and then of held-out rows with the proxies."""
 
 from collections.abc import Iterator
 
 import numpy as np
 from matplotlib.colors import Normalize
-from sklearn.decomposition import PCA
 
 from age_datasets import Faces
-from age_datasets.metrics.recognition import unit_rows
 from age_datasets.protocols.split import groups
 from ordcon_jax.evaluation.results import read_result
 from ordcon_jax.formatting import printable
@@ -17,8 +15,8 @@ from ordcon_jax.labels import Scale
 from ordcon_jax.report.charts import drawing, face_uri
 from ordcon_jax.report.panels import Panel, Section, Strip
 from ordcon_jax.report.subjects import Subject
-from ordcon_jax.training.engine.checkpoints import open_checkpoints
 from ordcon_jax.training.engine.run import Run
+from ordcon_jax.training.glances import Plane, read_glances
 from ordcon_jax.training.objectives import OBJECTIVES
 
 _MOST_IMAGES = 1500
@@ -28,36 +26,59 @@ _MOST_FACES_IN_A_STRIP = 8
 
 def feature_space_sections(subjects: list[Subject], show_faces: bool) -> Iterator[Section]:
     for name in dict.fromkeys(subject.label.name for subject in subjects):
-        own = [one for one in subjects if one.folds and one.label.name == name]
+        own = [one for one in subjects if one.finished and one.label.name == name]
         yield Section(
             f"{name[:1].upper()}{name[1:]} feature space",
-            f"The first two principal components of the held-out rows' unit-length {name} "
-            f"features. Lines follow the people whose {name} varies most, from its least up.",
-            [panel for one in own if one.faces for panel in _panel(one, one.faces, show_faces)],
+            f"The first two principal components of the unit-length {name} features, found afresh "
+            f"for each picture. Any lines follow the people whose {name} varies most.",
+            [panel for one in own for panel in (*_in_training(one), *_held_out(one, show_faces))],
         )
 
 
-def _panel(subject: Subject, faces: Faces, show_faces: bool) -> Iterator[Panel]:
-    run = subject.folds[0]  # each fold has a space of its own
+def _title(subject: Subject, what: str) -> str:
+    """Each fold has a space of its own, and the first is shown."""
+    fold = f", {subject.folds[0].folder.name}" * (len(subject.folds) > 1)
+    return f"{subject.name}{fold}: {what}"
+
+
+def _in_training(subject: Subject) -> Iterator[Panel]:
+    """The paper's Figure 4."""
+    if not subject.folds or not (seen := read_glances(subject.folds[0])):
+        return
+    frames, labels = [], seen.labels
+    for step, points, shares in zip(seen.steps, seen.points, seen.shares, strict=True):
+        with drawing(1.7, 2.5, xticks=[], yticks=[]) as chart:
+            x, y = points.T
+            chart.axes.scatter(x, y, c=labels, s=16 if len(labels) < 100 else 7, lw=0)
+        frames.append((chart.uri, f"Step {step:,}: {shares.sum():.0%} of the variance"))
+    span = f"{subject.label.name} {labels.min():g} to yellow at {labels.max():g}"
+    key = f"{len(labels)} validation rows, from purple at {span}. The last step gave the model."
+    yield Panel(_title(subject, "as training goes on"), frames=Strip(key, frames))
+
+
+def _held_out(subject: Subject, show_faces: bool) -> Iterator[Panel]:
+    faces = subject.finished.faces if subject.finished else None
+    if faces is None or not subject.folds or not (run := subject.folds[0]).model.exists():
+        return
     rows = read_result(run)[1]["rows"]
     rows = _whole_people_first(rows, faces)[:_MOST_IMAGES]
     if len(rows) < 3:
         return
     model = read_bundle(run.folder)
-    features = unit_rows(model.encode(model.read_set(faces), rows)["ordered"])
+    features = model.encode(model.read_set(faces), rows)["ordered"]
     if features.shape[1] < 2:
         return
-    pca = PCA(2, svd_solver="full").fit(features)
-    points, labels = pca.transform(features), faces.labels[rows]
+    plane = Plane(features)
+    points, labels = plane(features), faces.labels[rows]
     paths = _longest_paths(faces.people[rows], labels)
-    shares = [f"{share:.0%} of the variance" for share in pca.explained_variance_ratio_]
-    with drawing(4.2, xlabel=shares[0], ylabel=shares[1], xticks=[], yticks=[]) as chart:
+    shares = [f"{share:.0%} of the variance" for share in plane.shares]
+    with drawing(3.6, xlabel=shares[0], ylabel=shares[1], xticks=[], yticks=[]) as chart:
         scale = Normalize(labels.min(), labels.max())
         x, y = points.T
         dots = chart.axes.scatter(x, y, c=labels, norm=scale, s=14, lw=0, rasterized=True)
         chart.axes.figure.colorbar(dots).set_label(printable(model.label.name), parse_math=False)
         if proxies := _proxies(run, model):
-            x, y = pca.transform(unit_rows(proxies[0])).T
+            x, y = plane(proxies[0]).T
             marks = chart.axes.scatter(
                 x, y, 26, proxies[1], marker="D", norm=scale, ec="black", lw=0.6
             )
@@ -68,8 +89,7 @@ def _panel(subject: Subject, faces: Faces, show_faces: bool) -> Iterator[Panel]:
             chart.line(x, y, label, color=colour, linewidth=1.2, marker="o", fillstyle="none")
     shown = paths if show_faces and faces.embeddings is None else {}
     strips = [_strip(person, faces, rows[places]) for person, places in shown.items()]
-    title = subject.name if len(subject.folds) == 1 else f"{subject.name}, {run.folder.name}"
-    yield Panel(title, chart.uri, strips=strips)
+    yield Panel(_title(subject, "held-out rows"), chart.uri, strips=strips)
 
 
 def _whole_people_first(rows: np.ndarray, faces: Faces) -> np.ndarray:
@@ -89,6 +109,8 @@ def _longest_paths(people: np.ndarray, labels: np.ndarray) -> dict[str, np.ndarr
 
 def _proxies(run: Run, model: FlaxModel) -> tuple[np.ndarray, np.ndarray] | None:
     """The learned proxies and their labels. Bundles leave them out; checkpoints have them."""
+    from ordcon_jax.training.engine.checkpoints import open_checkpoints  # Orbax is slow to import
+
     objective = model.details.config["objective"]
     if objective in OBJECTIVES and not OBJECTIVES[objective].proxies:
         return None

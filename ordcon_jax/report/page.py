@@ -9,6 +9,9 @@ from etils import epath
 from age_datasets import InputError
 from age_datasets.storage.files import as_path, read_start, write_whole
 from ordcon_jax.formatting import printable
+from ordcon_jax.report.answers import answer
+from ordcon_jax.report.definitions import definitions
+from ordcon_jax.report.differences import difference_sections
 from ordcon_jax.report.estimates import estimate_sections
 from ordcon_jax.report.feature_space import feature_space_sections
 from ordcon_jax.report.recognition import recognition_sections
@@ -28,7 +31,7 @@ def write_report(
     """Write one page that needs no other file, script or network.
 
     Args:
-        runs: Folders of runs or cross-validations, or files of `ordcon ifp`.
+        runs: Folders of runs, cross-validations or experiments, or files of `ordcon ifp`.
         source: The runs' data, if it has moved.
     """
     path = as_path(out)
@@ -36,6 +39,7 @@ def write_report(
         raise InputError(f"{out} exists and is not a report: choose another `out`")
     subjects = read_subjects(runs, source)
     sections = [
+        *difference_sections(subjects),
         *estimate_sections(subjects, show_faces),
         *recognition_sections(subjects),
         *feature_space_sections(subjects, show_faces),
@@ -50,7 +54,10 @@ def write_report(
         lstrip_blocks=True,
     )
     page = environment.get_template("page.html").render(
-        subjects=subjects, sections=[section for section in sections if section.panels]
+        subjects=subjects,
+        answers=list(map(answer, subjects)),
+        sections=[section for section in sections if section.panels],
+        definitions=definitions(subjects),
     )
     path.parent.mkdir(parents=True, exist_ok=True)
     write_whole(path, page.encode())

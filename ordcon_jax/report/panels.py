@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 
 class Strip(NamedTuple):
-    """A row of faces: a picture's data URI and a label for each."""
+    """A row of faces or of small charts: a picture's data URI and a label for each."""
 
     title: str
-    faces: list[tuple[str, str]]
+    pictures: list[tuple[str, str]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,6 +20,7 @@ class Panel:
     chart: str = ""
     table: Sequence[Sequence[str]] = ()
     strips: Sequence[Strip] = ()
+    frames: Strip | None = None
     wide: bool = False
 
 
@@ -27,3 +28,4 @@ class Section(NamedTuple):
     title: str
     explanation: str
     panels: list[Panel]
+    warning: str = ""

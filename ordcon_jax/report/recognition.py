@@ -48,7 +48,7 @@ def recognition_sections(subjects: list[Subject]) -> Iterator[Section]:
 
 
 def _identity_matchers(subject: Subject, colour: str) -> Iterator[_Matcher]:
-    scores = subject.scores
+    scores = subject.finished.scores if subject.finished else {}
     for name, line in zip(("model", *BASELINES), ("-", ":", "--"), strict=True):
         if f"{name}.gap0" in scores:
             verified = error_rates(scores[f"{name}.genuine"], scores[f"{name}.impostor"])

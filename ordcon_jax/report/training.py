@@ -16,14 +16,15 @@ _NO_CURVES = ("step", "stage", RATE, *MEASURES)
 def training_sections(subjects: list[Subject]) -> Iterator[Section]:
     logs = {subject.name: subject.logs() for subject in subjects}
     yield Section(
-        "Loss",
-        "One line per fold. Each stage has its own loss, and the order loss can be negative.",
-        [panel for name in logs for panel in _curves(name, logs[name], validation=False)],
-    )
-    yield Section(
-        "Validation",
-        "Scores on the validation people, which chose the model.",
-        [panel for name in logs for panel in _curves(name, logs[name], validation=True)],
+        "Training",
+        "One line per fold. Each stage has its own loss, and the order loss can be negative. The "
+        "validation scores chose the model.",
+        [
+            panel
+            for name in logs
+            for validation in (False, True)
+            for panel in _curves(name, logs[name], validation)
+        ],
     )
 
 
@@ -46,4 +47,4 @@ def _curves(name: str, logs: list[_Log], validation: bool) -> Iterator[Panel]:
                 steps, values = zip(*points, strict=True)
                 style = {"marker": "o" if len(points) < 12 else "", "alpha": len(logs) ** -0.35}
                 chart.line(steps, values, "" if place else label, color=f"C{colour}", **style)
-    yield Panel(name, chart.uri)
+    yield Panel(f"{name}: {'validation' if validation else 'loss'}", chart.uri)

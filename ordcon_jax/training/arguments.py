@@ -97,6 +97,8 @@ def check_supported(config: Config) -> None:
         raise InputError("fit learns an ordered label: for identity, use ordcon train on a source")
     if config.extra.extra_data:
         raise InputError("`extra_data` names sources: use ordcon train, or join the arrays")
+    if config.splitting.label_fraction < 1 or config.splitting.withheld_labels:
+        raise InputError("fit takes every row: drop `label_fraction` and `withheld_labels`")
     if config.splitting.protocol or config.splitting.lists or config.splitting.fold:
         raise InputError(
             "fit holds out no test rows: drop `protocol`, `lists` and `fold`, and give it the "

@@ -60,6 +60,10 @@ class Splitting:
     """The share of training people set aside to choose and calibrate the model."""
     seed: Annotated[int, Ge(0), Lt(2**31)] = 0
     """Seeds the split, the initial weights, the batches and the augmentation."""
+    label_fraction: Annotated[float, Gt(0), Le(1)] = 1.0
+    """Learn and validate on this share of their people alone, to see what more data is worth."""
+    withheld_labels: tuple[FiniteFloat, ...] = ()
+    """The least and the greatest label of a range that is tested on, and never learned from."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -364,6 +368,8 @@ class Config:
         for stage, (_, steps, epochs, _) in self.lengths.items():
             if (steps is None) == (epochs is None):
                 raise InputError(f"give either `{stage}_steps` or `{stage}_epochs`")
+        if (span := self.splitting.withheld_labels) and (len(span) != 2 or span[0] > span[1]):
+            raise InputError("`withheld_labels` takes two numbers, the lower one first")
         if self.pixels != Pixels() and not self.network.is_onnx:
             raise InputError(
                 "`pixel_mean`, `pixel_std` and `channel_order` are for an ONNX file: drop them"

@@ -9,10 +9,9 @@ import numpy as np
 
 from age_datasets import DataOptions
 from age_datasets.errors import Damaged
-from age_datasets.metrics.estimates import Errors
 from age_datasets.protocols.split import set_aside
 from age_datasets.results import as_json
-from age_datasets.storage.records import checksum, write_json
+from age_datasets.storage.records import checksum, write_json, write_npz
 from ordcon_jax.inference.bundle import read_bundle, write_bundle
 from ordcon_jax.inference.flax_models import FlaxOrdered
 from ordcon_jax.inference.intake import (
@@ -36,7 +35,12 @@ from ordcon_jax.training.fingerprints import (
     weights_fingerprint,
 )
 from ordcon_jax.training.objectives.base import Objective
-from ordcon_jax.training.predictions import estimate_columns, estimate_rows, write_predictions
+from ordcon_jax.training.predictions import (
+    errors_of,
+    estimate_columns,
+    score_rows,
+    write_predictions,
+)
 from ordcon_jax.training.presets import Recipe, Situation, resolve
 from ordcon_jax.training.tasks.origins import beside_parent
 from ordcon_jax.training.trainer import train_model
@@ -130,17 +134,19 @@ def _train(recipe: Recipe, examples: Examples, run: Run | None) -> FlaxOrdered:
 
         trained, course = train_model(recipe, examples, run, parent)
         model, rows = cast(FlaxOrdered, trained), examples.validation
-        answer = estimate_rows(model, Inputs(examples.inputs, model.intake), rows)[0]
-        truth = examples.labels[rows]
-        errors = Errors.of(truth, answer, model.baseline, recipe.label.tolerance)
-        measured = {"label": recipe.label.name, "evaluated_on": "validation", **errors}
+        scores = score_rows(
+            model, Inputs(examples.inputs, model.intake), rows, examples.labels[rows]
+        )
+        groups, label = examples.groups[rows], recipe.label
+        scores["group"] = np.unique(groups, return_inverse=True)[1] if groups[0] else rows
+        about = {"label": label.name, "unit": label.unit, "tolerance": label.tolerance}
+        measured = about | {"evaluated_on": "validation", **errors_of(scores, label)}
         model = model.measured_as(measured)
 
         def store(run: Run) -> None:
             write_bundle(model, run.model)
-            write_predictions(
-                run, {"row": rows} | estimate_columns(recipe.label.name, truth, *answer)
-            )
+            write_predictions(run, {"row": rows} | estimate_columns(label.name, scores))
+            write_npz(run.scores_file, scores)
             write_json(run.result_file, measured | as_json(course))  # last: it marks the end
 
         if run:

@@ -9,6 +9,7 @@ from typing import Any, Self
 import jax
 import numpy as np
 
+from age_datasets import Faces
 from age_datasets.results import as_json
 from age_datasets.storage.records import checksum, keep_array, kept_array
 from ordcon_jax.inference.flax_models import FlaxModel
@@ -105,6 +106,13 @@ class FrozenTrunk:
 
     def features(self, array: Any, kept_in: Path | None = None) -> np.ndarray:
         return trunk_features(self.encoder, self.variables, Inputs(array, self.intake), kept_in)
+
+
+def pooled_features(model: FlaxModel, faces: Faces) -> np.ndarray:
+    """What a model's frozen trunk gives for a whole set."""
+    kept_in = faces.framed(model.framing).folder if model.framing else None
+    trunk = part(model.variables, "trunk")
+    return trunk_features(model.encoder, trunk, model.read_set(faces), kept_in)
 
 
 def trunk_features(

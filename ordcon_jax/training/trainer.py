@@ -7,13 +7,14 @@ from age_datasets.results import if_known
 from ordcon_jax.inference.flax_models import FlaxModel
 from ordcon_jax.training.chunking import fit_chunks, naming_the_cure
 from ordcon_jax.training.engine import hosts
-from ordcon_jax.training.engine.loop import run_stages
+from ordcon_jax.training.engine.loop import Outcome, run_stages
 from ordcon_jax.training.engine.run import Run
 from ordcon_jax.training.examples import Examples
 from ordcon_jax.training.frozen import FrozenTrunk
+from ordcon_jax.training.glances import write_glances
 from ordcon_jax.training.presets import Recipe
 from ordcon_jax.training.tasks import TASKS
-from ordcon_jax.training.tasks.base import PRETRAIN, precision_of
+from ordcon_jax.training.tasks.base import PRETRAIN, Task, precision_of
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,6 +62,8 @@ def train_model(
         fit_chunks(task, run)
         outcome = run_stages(task.stages(), task.initialise, run, recipe.config.operations)
         model = task.finish(outcome.variables, run)
+        if run:
+            hosts.on_leader(lambda: _keep_glances(task, outcome, run))
     model = frozen.under(model) if frozen else model
     scores = ", ".join(f"{name} {value:.4g}" for name, value in model.details.validation.items())
     if hosts.is_leader():
@@ -74,3 +77,11 @@ def train_model(
         model.details.readout,
         outcome.resumed_from_step,
     )
+
+
+def _keep_glances(task: Task, outcome: Outcome, run: Run) -> None:
+    """Those on the way to the model, and one at the model itself."""
+    seen = {int(step): one for step, one in outcome.glances.items()}
+    seen = {step: one for step, one in sorted(seen.items()) if step < outcome.chosen_step}
+    seen[outcome.chosen_step] = task.glance(outcome.variables)
+    write_glances(run, seen, task.examples.labels[task.glanced])

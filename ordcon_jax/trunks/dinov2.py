@@ -45,7 +45,8 @@ _SHARED = {
     "gradient_clip": 3.0,
     "proxy_rate": 13.0,
 }
-_ORDERED = {"objective": "ordcon-distribution", "temperature": 0.2}
+_ORDERED = {"objective": "ordcon-distribution"}
+_ORDCON = {"temperature": 0.2}
 _AGE = {
     "smoothing": 0.008,
     "smoothing_growth": 0.04,
@@ -147,6 +148,7 @@ class DinoTrunk(Trunk):
         ordered = _ORDERED | (_AGE if asked.is_age else {}) if asked.task == "ordered" else {}
         tuning = _FINE_TUNING if asked.learns == "further" else {}
         longer = _ACCURATE if asked.may_take_longer and ordered and asked.is_age else {}
+        ordered |= _ORDCON if ordered and asked.objective.startswith("ordcon") else {}
         return _SHARED | ordered | tuning | longer
 
     def cropping(self, asked: Asked) -> Json:

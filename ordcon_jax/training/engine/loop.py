@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import math
 import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -34,6 +35,7 @@ from ordcon_jax.training.engine.steps import (
 )
 
 _UNVALIDATED = "unvalidated"  # in a checkpoint: its step's validation was cut short
+_GLANCES = (0, 0.1, 0.3)  # shares of a stage, in whose beginning most happens
 _STEPS_IN_FLIGHT = 2  # each holds a batch on the device
 _STEPS_OF_GRACE = 100  # a random start has the faults that training has not yet had time to mend
 
@@ -56,6 +58,8 @@ class Stage:
         begin: Adjusts the variables that the stage starts from: the best so far.
         settle: Adjusts a copy of the variables before they are validated and kept.
         validate: Without it the last variables count as the best.
+        glance: A few small arrays that show what these variables have learned. Only one host
+            calls it, at the start and twice on the way.
         patience: The stage ends after this many validations without a better one.
     """
 
@@ -69,6 +73,12 @@ class Stage:
     validate: Callable[[Variables], Validation] | None = None
     validations: int = 1
     patience: int | None = None
+    glance: Callable[[Variables], dict[str, np.ndarray]] | None = None
+
+    @functools.cached_property
+    def glanced_after(self) -> frozenset[int]:
+        steps = (math.ceil(share * self.steps) for share in _GLANCES)
+        return frozenset(steps if self.glance else ())
 
     @functools.cached_property
     def validated_after(self) -> frozenset[int]:
@@ -77,9 +87,12 @@ class Stage:
 
 
 class Outcome(NamedTuple):
+    """`glances` are by their step, and only the leader has them all."""
+
     variables: Variables
     chosen_step: int
     resumed_from_step: int
+    glances: dict[str, dict[str, np.ndarray]]
 
 
 def run_stages(
@@ -92,7 +105,7 @@ def run_stages(
     with keeping(run, operations) if run else contextlib.nullcontext() as keeper:
         resumed, saved = (keeper.step, keeper.saved) if keeper else (0, {})
         loop = _Loop(keeper, operations, saved.get("best") or _snapshot(initialise(), 0, np.inf))
-        first = 0
+        loop.glances, first = saved.get("glances", {}), 0
         for stage in stages:
             done = max(resumed - first, 0)
             is_unvalidated = _UNVALIDATED in saved and 0 < done <= stage.steps
@@ -103,7 +116,7 @@ def run_stages(
                 state = starting_state(stage.program, variables, saved if done else None)
                 loop.run(stage, state, first, done, is_unvalidated)
             first += stage.steps
-    return Outcome(loop.best["variables"], int(loop.best["step"]), resumed)
+    return Outcome(loop.best["variables"], int(loop.best["step"]), resumed, loop.glances)
 
 
 def _snapshot(variables: Variables, step: int, error: float) -> dict[str, Any]:
@@ -121,12 +134,15 @@ class _Loop:
     operations: Operations
     best: dict[str, Any]
     began: float = dataclasses.field(default_factory=time.perf_counter)
+    glances: dict[str, dict[str, np.ndarray]] = dataclasses.field(default_factory=dict)
 
     def run(self, stage: Stage, state: State, first: int, done: int, is_unvalidated: bool) -> None:
         """Take the stage from `done` steps to its end; `first` steps came before it."""
         if is_unvalidated:
             done = self._after_validation(stage, state, first, done)
             self._keep(state, first + done, done == stage.steps, 1.0)
+        if not done:
+            self._glance(stage, state, first, 0)
         take_step, pace = make_step(stage.program), Pace(stage.rows)
         unlogged: list[Metrics] = []
         flying: list[jax.Array] = []
@@ -141,6 +157,10 @@ class _Loop:
                 flying = [*flying[1 - _STEPS_IN_FLIGHT :], metrics["loss"]]
                 unlogged.append(metrics)
                 done = number + 1
+                if done in stage.glanced_after:
+                    jax.block_until_ready(flying)
+                    with pace.paused():
+                        self._glance(stage, state, first, done)
                 validates = done in stage.validated_after
                 logs = validates or done % self.operations.log_every == 0
                 if not (logs or done >= meeting or (is_alone and is_stop_requested())):
@@ -165,6 +185,10 @@ class _Loop:
                 f"{stage.name}: {duration(pace.step_seconds(warm) * pace.steps)} at {rate:,.0f} "
                 f"images/s, {waiting:.1%} of it waiting for batches"
             )
+
+    def _glance(self, stage: Stage, state: State, first: int, done: int) -> None:
+        if stage.glance and self.keeper and hosts.is_leader():
+            self.glances[str(first + done)] = stage.glance(_on_host(stage.program.result(state)))
 
     def _keep(self, state: State, step: int, is_last: bool, step_seconds: float) -> int:
         """Returns the steps until the next meeting."""
@@ -224,4 +248,5 @@ class _Loop:
         return True
 
     def _arrays(self, state: State) -> dict[str, Any]:
-        return serialization.to_state_dict(_on_host(state)) | {"best": self.best}
+        glances = {"glances": self.glances.copy()} if self.glances else {}
+        return serialization.to_state_dict(_on_host(state)) | {"best": self.best} | glances

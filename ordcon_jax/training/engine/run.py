@@ -86,6 +86,7 @@ class Run:
         self.metrics_file = self.folder / "metrics.jsonl"
         self.result_file = self.folder / "result.json"
         self.scores_file = self.folder / "scores.npz"
+        self.glances_file = self.folder / "feature_space.npz"
         self.chunks_file = self.folder / "chunks.json"
         self.checkpoints = self.folder / "checkpoints"
         self.tensorboard = self.folder / "tensorboard"

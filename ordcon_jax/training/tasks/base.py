@@ -12,6 +12,7 @@ import numpy as np
 
 from age_datasets import InputError
 from age_datasets.progress import log
+from ordcon_jax.inference.encoding import encode
 from ordcon_jax.inference.flax_models import FlaxModel
 from ordcon_jax.inference.intake import Inputs, Intake
 from ordcon_jax.models.encoder import Encoder, Features
@@ -24,6 +25,7 @@ from ordcon_jax.training.engine.loop import Stage, Validation
 from ordcon_jax.training.engine.run import Run
 from ordcon_jax.training.engine.steps import AXIS, Batch, Loss, Program
 from ordcon_jax.training.examples import Examples
+from ordcon_jax.training.glances import Plane
 from ordcon_jax.training.grouping import group_labels
 from ordcon_jax.training.optimizers import FinetuningOptimizer, PretrainingOptimizer, frozen_depth
 from ordcon_jax.training.presets import Recipe
@@ -41,6 +43,7 @@ PRETRAIN, FINETUNE = "pretrain", "finetune"
 EXTRA_STREAM = 5
 
 MOST_FITTING_ROWS = 20_000
+_MOST_GLANCED_IMAGES, _MOST_GLANCED_VECTORS = 48, 400
 
 
 class Length(NamedTuple):
@@ -194,6 +197,7 @@ class Task(abc.ABC):
             validate=self.validate,
             validations=config.selection.validations,
             patience=config.selection.patience,
+            glance=self.glance if name == PRETRAIN else None,
         )
 
     @property
@@ -254,6 +258,20 @@ class Task(abc.ABC):
     def features(self, variables: Variables, rows: np.ndarray) -> Features:
         encoder, own = Encoder(self.recipe.trunk, self.architecture), part(variables, "encoder")
         return sharing.encode(encoder, own, self.inputs, rows)
+
+    @property
+    def glanced(self) -> np.ndarray:
+        """A few validation rows, spread evenly over their labels' order."""
+        rows = self.examples.validation
+        rows = rows[np.argsort(self.examples.labels[rows], kind="stable")]
+        most = _MOST_GLANCED_IMAGES if self.architecture.takes_pixels else _MOST_GLANCED_VECTORS
+        return rows[np.linspace(0, len(rows) - 1, min(len(rows), most)).round().astype(int)]
+
+    def glance(self, variables: Variables) -> dict[str, np.ndarray]:
+        """Those rows' ordered features in a plane."""
+        encoder, own = Encoder(self.recipe.trunk, self.architecture), part(variables, "encoder")
+        plane = Plane(features := encode(encoder, own, self.inputs, self.glanced)["ordered"])
+        return {"points": plane(features), "shares": plane.shares}
 
     def model_fields(
         self, variables: Variables, validation: Validation, readout: str | None = None

@@ -7,7 +7,9 @@ OUT ?= runs/$(basename $(notdir $(patsubst %/,%,$(DATA))))
 # The supported Python that $(PYTHON) is not. It brings another JAX.
 OTHER_PYTHON ?= $(if $(findstring 3.11,$(shell $(PYTHON) --version)),3.12,3.11)
 
-.PHONY: demo test test-long test-wheel test-light lint lock benchmark
+TABLES := $(BIN)/cog --verbosity=1 -n utf-8 -I results -p "from tables import *"
+
+.PHONY: demo test test-long test-wheel test-light lint lock benchmark tables api
 
 demo: $(VENV)/installed
 	$(BIN)/ordcon train --data "$(DATA)" --out "$(OUT)"
@@ -33,13 +35,19 @@ lint: $(VENV)/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(TABLES) --check README.md docs/*.md
+
+tables: $(VENV)/installed
+	$(TABLES) -r README.md docs/*.md
+
+api: $(VENV)/installed
+	$(BIN)/python -W error::UserWarning -m pdoc --docformat google --no-show-source -o site \
+		ordcon_jax ifp age_datasets
 
 benchmark: $(VENV)/installed
 	$(BIN)/python -m pip install -q -e ".[benchmarks]"
-	$(BIN)/python benchmarks/loss_speed.py
-	$(BIN)/python benchmarks/step_speed.py
-	$(BIN)/python benchmarks/commands.py
-	$(BIN)/python benchmarks/functions.py
+	$(BIN)/python results/record.py . speed-losses speed-steps speed-commands speed-functions
+	$(MAKE) tables
 
 # uv, inside the environment, installs in seconds what takes pip minutes.
 $(VENV)/installed: pyproject.toml requirements.lock

@@ -17,14 +17,14 @@ from age_datasets import DataOptions, Faces
 from age_datasets.protocols.split import groups
 from ordcon_jax.evaluation.data import Data
 from ordcon_jax.evaluation.results import read_result
-from ordcon_jax.evaluation.scorer import Scores, pool
+from ordcon_jax.evaluation.scorer import Scores
 from ordcon_jax.evaluation.splits import read_split
 from ordcon_jax.experiments.comparison import compare
 from ordcon_jax.experiments.runner import run_experiment
 from ordcon_jax.training.engine.run import Run
 
 SEEDS, RATES = 3, (0.1, 0.03, 0.3)
-ALIKE = {"readout": "auto", "finetune_steps": 30}
+ALIKE = {"readout": "auto", "finetune_steps": 30, "fold": 0}  # each seed deals the rows anew
 
 
 def by_trees(table: Faces, run: Run) -> tuple[Scores, Scores]:
@@ -56,20 +56,13 @@ def main(path: str, label: str, out: str, *objectives: str) -> None:
     # The first arm's chosen runs, for the trees to be paired with.
     first, ours, trees, rounded = Path(out, "objective", f"objective-{objectives[0]}"), [], [], []
     for seed in range(SEEDS):
-        folds = sorted({path.name for path in first.glob(f"*/seed-{seed}/fold-*")})
-        runs = [
-            min(
-                map(Run, first.glob(f"*/seed-{seed}/{fold}")),
-                key=lambda run: min(read_result(run)[0]["validation"].values()),
-            )
-            for fold in folds
-        ]
-        ours.append(pool([read_result(run)[1] for run in runs]))
-        both = zip(*(by_trees(data.faces, run) for run in runs), strict=True)
-        for arm, scores in zip((trees, rounded), both, strict=True):
-            arm.append(pool(list(scores)))
+        tried = map(Run, first.glob(f"*/seed-{seed}/fold-0"))
+        run = min(tried, key=lambda run: min(read_result(run)[0]["validation"].values()))
+        both = by_trees(data.faces, run)
+        for arm, scores in zip((ours, trees, rounded), (read_result(run)[1], *both), strict=True):
+            arm.append(scores)
     arms = {"": ours, "boosted trees": trees, "boosted trees, rounded": rounded}
-    again, *added = compare(arms, groups(data.faces), read_result(runs[0])[0]).arms
+    again, *added = compare(arms, groups(data.faces), read_result(run)[0]).arms
     assert again.measures == result.arms[0].measures
     added = [dataclasses.replace(arm, means={}) for arm in added]  # the intervals were not theirs
     print(json.dumps(dataclasses.replace(result, arms=result.arms + added).to_json()))

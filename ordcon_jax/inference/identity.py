@@ -16,7 +16,7 @@ from ordcon_jax.inference.model import Model
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class IdentityModel(Matcher, Model):
-    """Its score for two faces is the cosine of their embeddings."""
+    """Tells people apart. Its score for two faces is the cosine of their embeddings."""
 
     threshold: Threshold
 

@@ -53,7 +53,7 @@ def _beside(name: str, value: float, lead: _Interval, style: Style) -> str:
         return text
     chance = ", which chance could explain" * (lead["low"] <= 0 <= lead["high"])
     return (
-        f"{text}. This less that: {style(lead['mean'])} "
+        f"{text}. The difference is {style(lead['mean'])} "
         f"({style(lead['low'])} to {style(lead['high'])}){chance}"
     )
 

@@ -124,7 +124,7 @@ def _scatter(title: str, run: Finished) -> Panel:
         chart.line(span, span, color="grey", linewidth=1)
         opacity = float(np.clip(12 / np.sqrt(len(value)), 0.05, 0.7))
         chart.axes.scatter(truth, value, s=14, alpha=opacity, linewidths=0, rasterized=True)
-    return Panel(title, chart.uri)
+    return Panel(f"{title}: predicted against true", chart.uri)
 
 
 def _table(title: str, run: Finished, kind: str, parts: dict[str, Part]) -> Panel:

@@ -19,7 +19,7 @@ from ordcon_jax.training.engine.run import Run
 from ordcon_jax.training.glances import Plane, read_glances
 from ordcon_jax.training.objectives import OBJECTIVES
 
-_MOST_IMAGES = 1500
+_MOST_IMAGES = 600  # each goes through the network
 _PATH_COLOURS = ("#d62728", "#ff7f0e")
 _MOST_FACES_IN_A_STRIP = 8
 
@@ -46,9 +46,13 @@ def _in_training(subject: Subject) -> Iterator[Panel]:
     if not subject.folds or not (seen := read_glances(subject.folds[0])):
         return
     frames, labels = [], seen.labels
+    centred = labels - labels.mean()
     for step, points, shares in zip(seen.steps, seen.points, seen.shares, strict=True):
         with drawing(1.7, 2.5, xticks=[], yticks=[]) as chart:
-            x, y = points.T
+            # An axis may point either way, so all frames are turned alike.
+            x, y = (
+                points.T * np.where((points.T * [centred, centred**2]).sum(1) < 0, -1, 1)[:, None]
+            )
             chart.axes.scatter(x, y, c=labels, s=16 if len(labels) < 100 else 7, lw=0)
         frames.append((chart.uri, f"Step {step:,}: {shares.sum():.0%} of the variance"))
     span = f"{subject.label.name} {labels.min():g} to yellow at {labels.max():g}"

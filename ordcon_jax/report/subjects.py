@@ -83,7 +83,8 @@ def _read_run(name: str, run: Run, source: str | None) -> Subject:
         return Subject(name, "", f"{what}: only its losses are shown.", folds=folds, label=label)
     finished = Finished.read(run, source if record.data.source else None)
     result, moved = finished.result, [_MOVED] * (finished.people is None)
-    about = f"{result['objective']} on {result['backbone']}. {heading(result)}."
+    frozen = "frozen " * (record.config.get("frozen_layers") == "all")
+    about = f"{result['objective']} on {frozen}{result['backbone']}. {heading(result)}."
     notes = caveats(result) + moved
     return Subject(name, result.task, about, notes, result, finished, folds, result.label)
 

@@ -1,6 +1,6 @@
 """A detector's alignment against FG-NET's annotated pupils: how many, how close, how fast.
 
-python benchmarks/alignment.py FGNET.zip [yunet|68|5]
+python benchmarks/alignment.py FGNET.zip [yunet|68|5 ...]
 """
 
 import os
@@ -30,7 +30,7 @@ def eye_error(entry: Entry, landmarks: str) -> float:
     return np.linalg.norm(eyes - pupils, axis=1).mean() / np.linalg.norm(pupils[1] - pupils[0])
 
 
-def main(archive: str, landmarks: str = "yunet") -> None:
+def row(archive: str, landmarks: str) -> str:
     with tempfile.TemporaryDirectory() as scratch:
         source = Path(scratch, "fgnet")
         shutil.unpack_archive(archive, source)
@@ -42,10 +42,13 @@ def main(archive: str, landmarks: str = "yunet") -> None:
         faces = age_datasets.load(source, landmarks=landmarks)
         rate = len(entries) / (time.perf_counter() - start)
         errors = joblib.Parallel(-1)(joblib.delayed(eye_error)(one, landmarks) for one in entries)
-    print(f"{len(faces)} of {len(entries)} aligned, at {rate:.0f} images/s including the store")
     median, far = np.nanmedian(errors), (np.array(errors) > 0.25).sum()
-    print(f"Eye error: median {median:.1%} of the eye distance; over 25% in {far} images")
+    found = f"{len(faces):,} of {len(entries):,}"
+    return f"| `{landmarks}` | {found} | {rate:.0f} | {median:.1%} | {far} |"
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    titles = "Aligned", "Images/s, with the store", "Median error of the eyes", "Over 25%"
+    print(f"| `--landmarks` | {' | '.join(titles)} |\n{'|---' * 5}|")
+    for detector in sys.argv[2:] or ["yunet"]:
+        print(row(sys.argv[1], detector), flush=True)

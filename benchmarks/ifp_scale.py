@@ -33,8 +33,8 @@ def hamming() -> None:
         rounds=1,
     )
     print(
-        f"Hamming distances of 1,002 faces: {seconds['ours']:.2f} s, "
-        f"{seconds['cdist'] / seconds['ours']:.1f} times as fast as cdist"
+        f"| Hamming distances of 1,002 faces | {seconds['ours']:.2f} s, "
+        f"{seconds['cdist'] / seconds['ours']:.1f} times as fast as SciPy's `cdist` |"
     )
 
 
@@ -43,8 +43,8 @@ def largest_subset() -> None:
     start, keys = time.perf_counter(), sample_keys(codes)
     table = Galleries(codes, np.arange(len(codes)) % 89, keys, 10, "hamming").pair(codes, keys)
     print(
-        f"{table.shape[0]:,} x {table.shape[1]} pairs: {time.perf_counter() - start:.0f} s, "
-        f"peak {peak_gigabytes():.2f} GB"
+        f"| Pairing {table.shape[0]:,} images with {table.shape[1]} people | "
+        f"{time.perf_counter() - start:.0f} s, in {peak_gigabytes():.2f} GB |"
     )
 
 
@@ -61,13 +61,14 @@ def all_of_cacd() -> None:
         correct = model.predict(embeddings[probes]) == people[probes]
         seconds, pairs = time.perf_counter() - start, len(correct) * CACD_PEOPLE / 10**6
         print(
-            f"1/{share} of CACD's pairs ({pairs:.1f} million) paired and ranked: {seconds:.0f} s, "
-            f"peak {peak_gigabytes():.2f} GB; synthetic rank-1 {correct.mean():.1%}",
+            f"| Ranking 1/{share} of a CACD: {pairs:.1f} million pairs | {seconds:.0f} s, "
+            f"in {peak_gigabytes():.2f} GB; rank-1 {correct.mean():.1%} |",
             flush=True,
         )
 
 
 if __name__ == "__main__":
+    print("| On synthetic data | Takes |\n|---|---|")
     hamming()
     largest_subset()
     all_of_cacd()

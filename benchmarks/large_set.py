@@ -26,6 +26,8 @@ def prepare(folder: Path, landmarks: str) -> tuple[float, float]:
 
 
 def main(landmarks: str = "68") -> None:
+    titles = "Images", "Seconds", "Peak, MB", "Unchanged, s", "By its CSV", "One new photo", "Moved"
+    print(f"| {' | '.join(titles)} |\n{'|---' * len(titles)}|")
     for images in (5_500, 55_000):
         with tempfile.TemporaryDirectory() as scratch:
             os.environ["TFDS_DATA_DIR"] = str(Path(scratch, "store"))
@@ -33,16 +35,14 @@ def main(landmarks: str = "68") -> None:
             (seconds, peak), (again, _) = (
                 prepare(Path(scratch, "morph"), landmarks) for _ in range(2)
             )
+            table = next(Path(scratch, "morph").glob("*.csv"))
+            _, (by_table, _) = (prepare(table, landmarks) for _ in range(2))
             photo = next(Path(scratch, "morph").rglob("*.JPG"))
             ImageOps.mirror(Image.open(photo)).save(photo)
             edited, _ = prepare(Path(scratch, "morph"), landmarks)
             moved, _ = prepare(Path(scratch, "morph").rename(Path(scratch, "moved")), landmarks)
-        print(
-            f"{images} images ({images * 128 * 128 * 3 / 10**6:.0f} MB of crops): "
-            f"{seconds:.0f} s, peak {peak:.0f} MB; reopened in {again:.1f} s, "
-            f"with one new photo in {edited:.1f} s, and moved in {moved:.1f} s",
-            flush=True,
-        )
+        times = " | ".join(f"{one:.1f}" for one in (again, by_table, edited, moved))
+        print(f"| {images:,} | {seconds:.0f} | {peak:.0f} | {times} |", flush=True)
 
 
 if __name__ == "__main__":

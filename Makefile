@@ -45,7 +45,7 @@ api: $(VENV)/installed
 		ordcon_jax ifp age_datasets
 
 benchmark: $(VENV)/installed
-	$(BIN)/python -m pip install -q -e ".[benchmarks]"
+	$(BIN)/python -m pip install -q -e ".[peers]"
 	$(BIN)/python results/record.py . speed-losses speed-steps speed-commands speed-functions
 	$(MAKE) tables
 

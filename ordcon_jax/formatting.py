@@ -31,7 +31,7 @@ def spreadsheet_cell(cell: Any, *, is_file: bool = False) -> Any:
 
 
 def percent(rate: float | None) -> str:
-    return "-" if rate is None else f"{rate:.1%}"
+    return "-" if rate is None else f"{rate:z.1%}"
 
 
 def number(value: float | None) -> str:

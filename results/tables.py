@@ -13,7 +13,7 @@ from typing import Any
 
 from ordcon_jax.formatting import as_precise_as, number, percent, quantity, with_interval
 
-__all__ = ["api", "identity", "ifp", "included", "objectives"]
+__all__ = ["ablation", "api", "identity", "ifp", "included", "objectives"]
 
 _HERE = Path(__file__).parent
 
@@ -73,6 +73,17 @@ def identity(study: str) -> None:
         )
     probe = f"Age probe MAE ({number(result['age_probe_baseline_mae'])} if no age is left)"
     _print(["SFace", "Rank-1", "10+ years apart", "EER", probe], rows)
+
+
+def ablation(study: str, papers: dict[str, str]) -> None:
+    def row(arm: dict[str, Any]) -> list[str]:
+        far = arm["rank1_gap10"]
+        ranks = (percent(one["mean"]) for one in (arm["rank1"], far))
+        gap, probe = with_interval(far["less_first"], percent), number(arm["age_probe_mae"])
+        return [f"`{arm['name']}`", *ranks, gap, probe, papers.get(arm["name"], "")]
+
+    titles = "Rank-1", "10+ years apart", "The latter, less the first", "Age probe MAE"
+    _print(["Age loss", *titles, "The paper's rank-1"], map(row, _result(study)["arms"]))
 
 
 def ifp(*features: str) -> None:

@@ -50,6 +50,8 @@ def objectives(columns: dict[str, str]) -> None:
                 f"**{text}**" if is_clear else text
             )
         spreads = [figure["std_over_seeds"] for figure in (first, *dict(others).values())]
+        if None in spreads:
+            return column
         return column | {"Std over seeds": f"{fine(min(spreads))} to {fine(max(spreads))}"}
 
     table = [cells(source) for source in columns.values()]

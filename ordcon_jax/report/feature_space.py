@@ -46,7 +46,7 @@ def _in_training(subject: Subject) -> Iterator[Panel]:
     if not subject.folds or not (seen := read_glances(subject.folds[0])):
         return
     frames, labels = [], seen.labels
-    centred = labels - labels.mean()
+    centred = labels.argsort().argsort() - (len(labels) - 1) / 2
     for step, points, shares in zip(seen.steps, seen.points, seen.shares, strict=True):
         with drawing(1.7, 2.5, xticks=[], yticks=[]) as chart:
             # An axis may point either way, so all frames are turned alike.

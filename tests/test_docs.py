@@ -32,6 +32,7 @@ def test_a_pages_examples_run_and_its_links_lead_somewhere(page, tmp_path, monke
     (tmp_path / "tests").symlink_to(ROOT / "tests")
     monkeypatch.chdir(tmp_path)
     text = page.read_text()
+    assert "]]] -->\n<!-- [[[end]]]" not in text  # a table that was never filled
     for example in examples_in(text):
         exec(example, {})
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):

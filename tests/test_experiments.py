@@ -128,6 +128,7 @@ def test_an_experiment_over_any_setting_with_a_withheld_range(embeddings, cli, t
         ("batch-size", "--values", 4, -1): "--batch-size must be",
         ("landmarks", "--values", 5, 68): "ordcon compare",
         ("temperature", "--tune", "--values", 1, 2): "--tune would replace",
+        ("extra-data", *thinned, "--values", "None", embeddings): "would teach",
         ("lopo", "--values", 1, 2): "has its own arms",
         ("objective", "--withheld-labels", 3, "--values", "l1", "gol"): "takes two numbers",
         ("objective", "--withheld-labels", 0, 200, "--values", "l1", "gol"): "no row is left",

@@ -370,6 +370,8 @@ class Config:
                 raise InputError(f"give either `{stage}_steps` or `{stage}_epochs`")
         if (span := self.splitting.withheld_labels) and (len(span) != 2 or span[0] > span[1]):
             raise InputError("`withheld_labels` takes two numbers, the lower one first")
+        if span and self.extra.extra_data:
+            raise InputError("`extra_data` would teach the `withheld_labels`: drop one of them")
         if self.pixels != Pixels() and not self.network.is_onnx:
             raise InputError(
                 "`pixel_mean`, `pixel_std` and `channel_order` are for an ONNX file: drop them"

@@ -95,6 +95,9 @@ def test_an_age_report_is_whole_faceless_and_right(table, cli, tmp_path):
     cli.text("report", run, "--out", out, "--data", moved)
     assert "<b>run: held-out rows" in Page(out).texts
 
+    (run / "scores.npz").unlink()
+    assert "scores.npz is missing" in cli.error("report", run, "--out", out)
+
 
 def test_identity_ifp_and_stored_runs_share_a_page(embeddings, drawn, stored, cli, tmp_path):
     who = cli.json(

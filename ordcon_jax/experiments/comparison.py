@@ -198,7 +198,7 @@ def compare_finished(by_name: dict[str, Finished]) -> Comparison:
 
 
 def _comparable(run: Run, source: str | None) -> Finished:
-    if run.record().kind == "synthesize" or not is_scored(run):
+    if not is_scored(run):
         raise InputError(
             f"{run.folder} has no scores: give a finished run of train, crossval or fit"
         )

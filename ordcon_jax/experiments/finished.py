@@ -1,6 +1,7 @@
 """A finished run of `train`, `crossval` or `fit`, read back to be compared or reported."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Self
 
@@ -44,7 +45,7 @@ class Finished:
                 require(np.allclose(labels, scores.get("truth", labels), atol=1e-5))
         return cls(run, result, scores, faces)
 
-    @property
+    @functools.cached_property
     def people(self) -> np.ndarray | None:
         """A number for each scored row, which rows that are not independent share."""
         if self.faces is None:
@@ -53,7 +54,10 @@ class Finished:
 
 
 def is_scored(run: Run) -> bool:
-    return run.result_file.exists() and run.scores_file.exists()
+    """Only a run of `fit` may be whole without scores. For any other, their absence is damage."""
+    kind = run.record().kind
+    is_finished = kind != "synthesize" and run.result_file.exists()
+    return is_finished and (kind != "fit" or run.scores_file.exists())
 
 
 def settings_of(run: Run) -> Json:

@@ -30,7 +30,7 @@ from ordcon_jax.training.engine import hosts
 from ordcon_jax.training.engine.run import Run
 from ordcon_jax.training.presets import layered, make_config, resolve
 
-RESULT_FILE = "result.json"
+_RESULT_FILE = "result.json"
 _MOST_SEEDS = 1000
 
 
@@ -96,7 +96,7 @@ def run_experiment(
 
     def store() -> None:
         _refuse_other_contents(name, folder)  # hours may have passed
-        write_json(folder / RESULT_FILE, result)
+        write_json(folder / _RESULT_FILE, result)
 
     hosts.on_leader(store)
     return result
@@ -162,13 +162,13 @@ def _compared(
 
 
 def _refuse_other_contents(name: str, folder: epath.Path) -> None:
-    result = folder / RESULT_FILE
+    result = folder / _RESULT_FILE
     is_own = not result.exists()
     with contextlib.suppress(Damaged):
         is_own = is_own or read_json(result).get("experiment") == name
     if not is_own or Run(folder).record_file.exists() or (folder.exists() and not folder.is_dir()):
         raise InputError(
-            f"{folder} holds something other than this experiment, or its {RESULT_FILE} is "
+            f"{folder} holds something other than this experiment, or its {_RESULT_FILE} is "
             "damaged: move that away, or choose another `out`"
         )
 

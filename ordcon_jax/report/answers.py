@@ -8,7 +8,7 @@ import numpy as np
 from age_datasets.results import as_json
 from ordcon_jax.experiments.breakdown import band_starts, by_band, headlines, parts
 from ordcon_jax.experiments.finished import Finished
-from ordcon_jax.formatting import WITH_INTERVALS, Style, as_precise_as, percent, rows_of
+from ordcon_jax.formatting import WITH_INTERVALS, Style, as_precise_as, percent, quantity, rows_of
 from ordcon_jax.report.subjects import Subject
 
 _Interval = Mapping[str, float] | None
@@ -72,10 +72,7 @@ def _of_run(run: Finished) -> Iterator[Figure]:
         )
     if run.result.task == "ordered":
         whole = parts(run, {"": np.ones(len(run.scores["rows"]), bool)})[""]
-        width, fine = (
-            whole.errors.interval_width,
-            as_precise_as(WITH_INTERVALS["mae"][1], whole["mae"]),
-        )
+        width, fine = whole.errors.interval_width, as_precise_as(quantity, whole.errors.mae)
         size = "It has no ends" if width is None else f"Mean width: {fine(width)} {label.unit}"
         lines = [*_span(whole["coverage_interval"], percent), size.rstrip()]
         yield Figure("Inside the 90% interval", percent(whole.errors.coverage), lines)

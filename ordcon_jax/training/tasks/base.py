@@ -265,7 +265,7 @@ class Task(abc.ABC):
         rows = self.examples.validation
         rows = rows[np.argsort(self.examples.labels[rows], kind="stable")]
         most = _MOST_GLANCED_IMAGES if self.architecture.takes_pixels else _MOST_GLANCED_VECTORS
-        return rows[np.linspace(0, len(rows) - 1, min(len(rows), most)).round().astype(int)]
+        return evenly(rows, most)
 
     def glance(self, variables: Variables) -> dict[str, np.ndarray]:
         """Those rows' ordered features in a plane."""
@@ -308,6 +308,10 @@ class Task(abc.ABC):
         if wanted > size and steps and hosts.is_leader():
             log.info(f"The {stage} batch is capped at the {rows} training rows, from {wanted}")
         return Length(steps, size, extra)
+
+
+def evenly(rows: np.ndarray, most: int) -> np.ndarray:
+    return rows[np.linspace(0, len(rows) - 1, min(len(rows), most)).round().astype(int)]
 
 
 def precision_of(recipe: Recipe) -> str:

@@ -16,7 +16,7 @@ from ordcon_jax.training.engine.run import Run
 from ordcon_jax.training.engine.steps import Batch, Loss, Metrics
 from ordcon_jax.training.objectives.base import Objective
 from ordcon_jax.training.objectives.built_in import L1
-from ordcon_jax.training.tasks.base import MOST_FITTING_ROWS, PRETRAIN, Task
+from ordcon_jax.training.tasks.base import MOST_FITTING_ROWS, PRETRAIN, Task, evenly
 from ordcon_jax.training.tasks.learner import Learner, Pass, part, with_part
 from ordcon_jax.training.tasks.readouts import least_squares_head, prototype_readouts
 from ordcon_jax.trunks.base import Variables
@@ -51,10 +51,7 @@ class OrderedTask(Task):
     @property
     def judged(self) -> np.ndarray:
         """The validation rows that choose the model and calibrate it."""
-        rows = self.examples.validation
-        return rows[
-            np.linspace(0, len(rows) - 1, min(len(rows), MOST_FITTING_ROWS)).round().astype(int)
-        ]
+        return evenly(self.examples.validation, MOST_FITTING_ROWS)
 
     @property
     def encoded_rows(self) -> int:

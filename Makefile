@@ -7,7 +7,7 @@ OUT ?= runs/$(basename $(notdir $(patsubst %/,%,$(DATA))))
 # The supported Python that $(PYTHON) is not. It brings another JAX.
 OTHER_PYTHON ?= $(if $(findstring 3.11,$(shell $(PYTHON) --version)),3.12,3.11)
 
-TABLES := $(BIN)/cog -P --verbosity=1 -n utf-8 -I results -p "from tables import *"
+TABLES := $(BIN)/cog -P --verbosity=1 -n utf-8 -I results -I benchmarks -p "from tables import *"
 
 .PHONY: demo test test-long test-wheel test-light lint lock benchmark tables api
 

@@ -3,6 +3,7 @@
 python benchmarks/detectors.py CROSSVAL_RUN FGNET.zip
 """
 
+import itertools
 import shutil
 import sys
 import tempfile
@@ -14,6 +15,7 @@ import age_datasets
 import ordcon_jax
 from ordcon_jax.evaluation.results import read_result
 from ordcon_jax.training.engine.run import Run
+from printing import print_table
 
 
 def main(run: str, archive: str, scratch: Path) -> None:
@@ -30,12 +32,17 @@ def main(run: str, archive: str, scratch: Path) -> None:
         parts.append(np.array([scores["rows"], scores["age"], *ages], float))
     rows, annotated, dlib, yunet, exported = np.hstack(parts)
     truth, both = faces.ages[rows.astype(int)], np.isfinite(dlib + yunet)
-    print(f"Of {len(rows)}, dlib finds {np.isfinite(dlib).sum()}, YuNet {np.isfinite(yunet).sum()}")
-    for name, age in {"annotated pupils": annotated, "dlib": dlib, "YuNet": yunet}.items():
-        error = abs(age - truth)[both].mean()
-        print(f"MAE on the {both.sum()} that both find, by {name}: {error:.3f}")
-    print(f"The detectors' ages differ by a mean of {abs(dlib - yunet)[both].mean():.2f}")
-    print(f"ONNX and Flax differ by up to {np.nanmax(abs(exported - yunet)):.1e} years")
+    ways = {"Annotated pupils": annotated, "dlib's 68 points": dlib, "YuNet": yunet}
+    ways["YuNet, and an ONNX export"] = exported
+
+    def row(name: str, age: np.ndarray) -> list[str]:
+        moves = abs(age - yunet)[both]
+        found, error = f"{np.isfinite(age).sum():,}", f"{abs(age - truth)[both].mean():.2f}"
+        return [name, found, error, f"{moves.mean():.2f}", f"{moves.max():.2g}"]
+
+    titles = f"Faces, of {len(rows):,}", f"MAE on the {both.sum()} that all have"
+    header = ["Aligned by", *titles, "Mean distance from YuNet's ages", "Largest"]
+    print_table(header, itertools.starmap(row, ways.items()))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """A dry run's memory and time beside those of the run that follows it. It reads Linux's /proc.
 
-python benchmarks/dry_run.py OUT [ordcon train's flags]
+python benchmarks/dry_run.py [ordcon train's flags]
 """
 
 import contextlib
@@ -10,12 +10,14 @@ import json
 import re
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 from typing import Any
 
 from ordcon_jax.cli import main
 from ordcon_jax.cli.process import keep_compiled_programs
+from printing import print_table
 
 
 def resident(field: str) -> int:
@@ -55,11 +57,17 @@ def compare(out: str, *flags: str) -> None:
     with contextlib.redirect_stdout(io.StringIO()):
         main(command)
     seconds = time.perf_counter() - starts[0]
-    for stage, peak in zip(plan["stages"], peaks, strict=False):
-        planned = stage["memory_bytes"]
-        print(f"{stage['name']}: {planned / 1e6:.0f} MB planned, {peak / 1e6:.0f} MB at the peak")
-    print(f"{plan['seconds']:.0f} s planned, {seconds:.0f} s from the first step to the result")
+    rows = [
+        [
+            f"Memory: {stage['name']}",
+            *(f"{size / 1e6:,.0f} MB" for size in (stage["memory_bytes"], peak)),
+        ]
+        for stage, peak in zip(plan["stages"], peaks, strict=False)
+    ]
+    rows.append(["Time", f"{plan['seconds']:.0f} s", f"{seconds:.0f} s"])
+    print_table(["What", "Planned", "Real"], rows)
 
 
 if __name__ == "__main__":
-    compare(*sys.argv[1:])
+    with tempfile.TemporaryDirectory() as folder:
+        compare(f"{folder}/run", *sys.argv[1:])

@@ -10,14 +10,17 @@ from collections import defaultdict
 from pathlib import Path
 
 from age_datasets.protocols.split import groups
+from age_datasets.results import Json
 from ordcon_jax.evaluation.data import Data
 from ordcon_jax.evaluation.fold import train
 from ordcon_jax.evaluation.generator import synthesize
 from ordcon_jax.evaluation.results import read_result
 from ordcon_jax.evaluation.scorer import pool
 from ordcon_jax.experiments.comparison import compare
+from ordcon_jax.formatting import number, percent, with_interval
 from ordcon_jax.training.engine.run import Run
 from ordcon_jax.training.presets import make_config
+from printing import print_table
 
 FOLDS = 5
 NO_VIEWS, NO_REVERSAL = {"views": "none", "views_from": None}, {"reversal_start": None}
@@ -32,31 +35,31 @@ ARMS = {
 
 def main(source: str, extra: str, out: Path) -> None:
     data, scores = Data.open(source), defaultdict(list)
-    print("| Fold | Years seen per year | Real faces | Rank-1 | Real faces |")
+    generators = []
     for fold in range(FOLDS):
         generator = out / f"generator-{fold}"
         made = synthesize(data, generator, "dlib", fold=fold, extra_data=[extra])
-        print(
-            f"| {fold} | {made.age_shift:.2f} | {made.real_age_shift:.2f} | {made.rank1:.1%} | "
-            f"{made.real_rank1:.1%} |",
-            flush=True,
-        )
+        shifts, ranks = (made.age_shift, made.real_age_shift), (made.rank1, made.real_rank1)
+        generators.append([fold, *map(number, shifts), *map(percent, ranks)])
         whole = {"task": "identity", "fold": fold, "views": "generator", "views_from": generator}
         for name, changes in ARMS.items():
             run = Run(out / f"{name.replace(' ', '-')}-{fold}")
             result = train(data, make_config(**whole | changes), run.folder)
             scores[name].append(read_result(run)[1])
 
-    print("\n| Arm | Rank-1 | Less the first | 10+ years apart | Less the first | Age probe MAE |")
-    for arm in compare(
-        {name: [pool(own)] for name, own in scores.items()}, groups(data.faces), result
-    ).arms:
-        cells = []
-        for measure in arm.measures.values():
-            gain = measure.less_first
-            paired = gain and f"{gain.mean:+.1%} ({gain.low:+.1%} to {gain.high:+.1%})"
-            cells += [f"{measure.interval.mean:.1%}", paired or ""]
-        print(f"| {arm.name} |", " | ".join(cells), f"| {arm.means['age_probe_mae']:.2f} |")
+    def row(arm: Json) -> list[str]:
+        cells = [arm["name"].capitalize()]
+        for measure in (arm["rank1"], arm["rank1_gap10"]):
+            cells += [percent(measure["mean"]), with_interval(measure["less_first"], percent)]
+        return [*cells, number(arm["age_probe_mae"])]
+
+    pooled = {name: [pool(own)] for name, own in scores.items()}
+    arms = compare(pooled, groups(data.faces), result).to_json()["arms"]
+    titles = "Rank-1", "Less the first row's", "10+ years apart", "Less the first row's"
+    print_table(["Run", *titles, "Age probe MAE"], map(row, arms))
+    print()
+    titles = "Years seen per year asked", "For real faces", "Rank-1", "For real faces"
+    print_table(["Fold", *titles], generators)
 
 
 if __name__ == "__main__":

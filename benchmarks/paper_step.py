@@ -7,6 +7,7 @@ import resource
 import time
 
 from ordcon_jax.training.presets import make_config
+from printing import print_table
 from steps import our_step
 
 if __name__ == "__main__":
@@ -14,4 +15,5 @@ if __name__ == "__main__":
     start = time.perf_counter()
     loss = step()
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 10**9
-    print(f"Loss {loss:.3f} in {time.perf_counter() - start:.0f} s; peak memory {peak:.1f} GB")
+    figures = f"{time.perf_counter() - start:.0f}", f"{peak:.1f}", f"{loss:.3f}"
+    print_table(["Seconds, with compiling", "Peak memory, GB", "Loss"], [figures])

@@ -7,7 +7,6 @@ python benchmarks/pod.py
 
 import itertools
 import os
-import re
 import signal
 import socket
 import subprocess
@@ -21,6 +20,7 @@ import numpy as np
 
 import ordcon_jax
 from age_datasets.storage.files import as_path
+from printing import print_table
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from buckets import S3Server
@@ -55,7 +55,7 @@ def finish(hosts: list[Process]) -> None:
             sys.exit(told)
 
 
-def disturb(out: str, host: int, number: signal.Signals) -> None:
+def disturb(out: str, host: int, number: signal.Signals) -> list[str]:
     """Once there is a new checkpoint."""
 
     def saved() -> set[str]:
@@ -67,17 +67,17 @@ def disturb(out: str, host: int, number: signal.Signals) -> None:
         time.sleep(0.5)
     hosts[host].send_signal(number)
     sent = time.monotonic()
-    told = [process.communicate()[1] for process in hosts]
-    statuses = [process.returncode for process in hosts]
-    print(f"{number.name} to host {host}: all ended in {time.monotonic() - sent:.0f} s, {statuses}")
-    print(
-        "  host 3:", *re.findall(r"^ordcon: .{1,120}", told[3], re.MULTILINE) or ["aborted by JAX"]
-    )
+    for process in hosts:
+        process.communicate()
+    seconds, statuses = time.monotonic() - sent, [str(process.returncode) for process in hosts]
+    outcome = f"All have ended after {seconds:.0f} s, with the statuses {', '.join(statuses)}."
+    return [f"{number.name} to host {host}", outcome]
 
 
-def difference(*runs: str) -> float:
+def difference(*runs: str) -> str:
     first, second = (jax.tree.leaves(ordcon_jax.load(run).variables) for run in runs)
-    return max(float(np.abs(a - b).max()) for a, b in zip(first, second, strict=True))
+    most = max(float(np.abs(a - b).max()) for a, b in zip(first, second, strict=True))
+    return f"The weights differ by up to {most:.1g}." if most else "The same weights, bit for bit."
 
 
 def main(scratch: str, server: S3Server) -> None:
@@ -85,13 +85,14 @@ def main(scratch: str, server: S3Server) -> None:
     alone, calm, troubled = f"{scratch}/alone", f"{scratch}/calm", f"{server.new_bucket().url}/run"
     finish([start(alone, HOSTS)])
     finish(pod(calm))
-    print(f"Four hosts against four devices: weights differ by {difference(alone, calm):.1g}")
+    rows = [["Beside one host with four devices", difference(alone, calm)]]
     requests = itertools.count()
     server.fails = lambda *_: next(requests) % 20 == 0
     for host, number in ((2, signal.SIGTERM), (1, signal.SIGKILL), (0, signal.SIGKILL)):
-        disturb(troubled, host, number)
+        rows.append(disturb(troubled, host, number))
     finish(pod(troubled))
-    print(f"Troubled against calm: weights differ by {difference(troubled, calm):.1g}")
+    rows.append(["That run, resumed, beside an undisturbed one", difference(troubled, calm)])
+    print_table(["Run", "Outcome"], rows)
 
 
 if __name__ == "__main__":

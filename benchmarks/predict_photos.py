@@ -1,6 +1,4 @@
-"""`predict` on FG-NET's original photos, through YuNet, beside `eval` on the annotated eyes; and
-the same photos rotated by EXIF, in CMYK, eight times larger, turned without a tag, and at a
-tenth of their brightness.
+"""How far a run's estimates move when its held-out photos are saved in other ways.
 
 python benchmarks/predict_photos.py RUN FGNET.zip
 """
@@ -17,6 +15,7 @@ import age_datasets
 import ordcon_jax
 from ordcon_jax.evaluation.results import read_result
 from ordcon_jax.training.engine.run import Run
+from printing import print_table
 
 _EXIF_ORIENTATION, _TURN_CLOCKWISE = 0x0112, 6
 
@@ -25,7 +24,8 @@ def save_forms(photo: Image.Image, folder: Path) -> dict[str, Path]:
     folder.mkdir()
     exif = Image.Exif()
     exif[_EXIF_ORIENTATION] = _TURN_CLOCKWISE
-    names = ("rotated by EXIF", "CMYK", "8 times larger", "sideways", "upside down", "dark")
+    names = ["Rotated by EXIF", "In CMYK", "Eight times larger", "Sideways, without a tag"]
+    names += ["Upside down", "At a tenth of the brightness"]
     paths = {name: folder / f"{name}.jpg" for name in names}
     rotated, cmyk, large, sideways, inverted, dark = paths.values()
     photo.rotate(90, expand=True).save(sideways, quality=95)
@@ -47,24 +47,18 @@ def main(run: str, archive: str, scratch: Path) -> None:
 
     plain = ages(photos)
     found = ~np.isnan(plain)
-    by_detector, by_points = (
-        np.abs(age - scores["truth"])[found].mean() for age in (plain, scores["age"])
-    )
-    print(
-        f"{found.sum()} of {len(photos)} faces found: MAE {by_detector:.2f}, "
-        f"and {by_points:.2f} by eval"
-    )
     forms = [
         save_forms(Image.open(photo).convert("RGB"), scratch / f"forms of {photo.stem}")
         for photo in np.array(photos)[found]
     ]
-    for name in forms[0]:
+
+    def row(name: str) -> list[object]:
         move = np.abs(ages([own[name] for own in forms]) - plain[found])
-        print(
-            f"{name}: median change {np.nanmedian(move):.2f} years, "
-            f"largest {np.nanmax(move):.2f}; {(move <= 2).sum()} of {len(move)} within 2; "
-            f"{np.isnan(move).sum()} refused"
-        )
+        median, largest = f"{np.nanmedian(move):.2f}", f"{np.nanmax(move):.1f}"
+        return [name, median, (move <= 2).sum(), largest, np.isnan(move).sum()]
+
+    titles = "Median change, years", f"Within two years, of {len(forms)}", "Largest", "Refused"
+    print_table(["The same photo", *titles], map(row, forms[0]))
 
 
 if __name__ == "__main__":

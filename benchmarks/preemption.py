@@ -11,6 +11,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from printing import print_table
+
 KILLS = 10
 OPTIONS = [
     "--preset=smoke",
@@ -46,10 +48,8 @@ def main(scratch: Path) -> None:
         moments.append(newest_step(killed))
     train(killed).wait()
     first, second = ((run / "model/model.safetensors").read_bytes() for run in (alone, killed))
-    print(
-        f"Killed after steps {moments}; the models are "
-        f"{'identical' if first == second else 'DIFFERENT'}"
-    )
+    outcome = "The same, bit for bit" if first == second else "DIFFERENT"
+    print_table(["Killed after steps", "Its model"], [[", ".join(map(str, moments)), outcome]])
     sys.exit(first != second)
 
 

@@ -17,6 +17,7 @@ from age_datasets.metrics.recognition import error_rates, unit_rows
 from ordcon_jax.evaluation.identity_scores import compared_features
 from ordcon_jax.evaluation.results import read_result
 from ordcon_jax.training.engine.run import Run
+from printing import print_table
 
 ADULT = 20
 
@@ -36,12 +37,14 @@ def main(run: str, source: str) -> None:
             scores[faces.digests[:, None] == faces.digests] = -2
             hits = faces.people[scores[probes].argmax(-1)] == faces.people[probes]
             columns[name].append((hits, scores[first, second][same], scores[first, second][~same]))
-    print("| Features | Rank-1 against all others | Adults: EER | TAR at FAR 0.1% | True pairs |")
+    rows = []
     for name, folds in columns.items():
         hits, genuine, impostor = map(np.concatenate, zip(*folds, strict=True))
         rates = error_rates(genuine, impostor)
-        figures = hits.mean(), rates.eer, rates.tar_at_far["0.001"]
-        print(f"| {name} |", *(f"{one:.2%} |" for one in figures), f"{len(genuine):,} |")
+        figures = f"{hits.mean():.1%}", f"{rates.eer:.2%}", f"{rates.tar_at_far['0.001']:.1%}"
+        rows.append([name.replace("model", "trained").capitalize(), *figures])
+    accepted = f"Of their {len(genuine):,} true pairs, accepted at 0.1% of false ones"
+    print_table(["SFace", "Rank-1 against all others", "Adults: EER", accepted], rows)
 
 
 if __name__ == "__main__":

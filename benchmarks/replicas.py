@@ -26,7 +26,7 @@ def write_morph(folder: Path, images: int, distinct: int | None = None) -> None:
     (folder / "morph_2008_nonCommercial.csv").write_text("\n".join(rows))
 
 
-def write_agedb(folder: Path, table: Path, people: int) -> None:
+def write_agedb(folder: Path, table: Path, pairs: Path, people: int) -> None:
     """As in the published split, every person is in all three parts."""
     folder.mkdir()
     rows = ["age,path,split"]
@@ -37,6 +37,19 @@ def write_agedb(folder: Path, table: Path, people: int) -> None:
         draw_face(500 + person, age).photo.save(folder / name)
         rows.append(f"{age},{folder.name}/{name},{parts[place]}")
     table.write_text("\n".join(rows))
+    names = [row.split(",")[1] for row in rows[1:]]
+    firsts = range(0, len(names), len(parts))
+    lines = (f"{names[at]} {names[at + step]} {int(step > 0)}" for at in firsts for step in (1, -1))
+    pairs.write_text("\n".join(lines))
+
+
+def write_cacd_pairs(folder: Path) -> None:
+    """Of each fold's 400 pairs, the first true one and the first false one."""
+    folder.mkdir()
+    for pair in range(0, 4000, 200):
+        for side in (0, 1):
+            person = pair + side * bool(pair % 400)
+            draw_face(person, 20 + 10 * side).photo.save(folder / f"{pair:04}_{side}.jpg")
 
 
 def write_distractors(folder: Path, images: int) -> None:

@@ -1,6 +1,6 @@
-"""ONNX exports from photo to answer, beside release 0.1.0 and OpenCV.
+"""ONNX exports from photo to answer, beside OpenCV.
 
-python benchmarks/serving.py PHOTOS/ AGE.onnx IDENTITY.onnx [RELEASED_CHECKOUT ITS_AGE_RUN]
+python benchmarks/serving.py PHOTOS/ AGE_RUN IDENTITY_RUN
 
 OpenCV gets the same files of YuNet and SFace, which must be in the folder in ORDCON_MODELS.
 """
@@ -16,17 +16,17 @@ import onnx
 
 import ordcon_jax
 from age_datasets.photos.yunet_file import CHECKPOINT
+from printing import print_table
 from timing import race
 
 SFACE_FILE = "face_recognition_sface_2021dec_int8bq.onnx"
 EVERY = 2  # of the photos
 
 
-def predict(*arguments: object, code: str = "") -> None:
+def predict(*arguments: object) -> None:
     """The whole command, in a new process."""
-    paths = {"PYTHONPATH": f"{code}{os.pathsep}{code}/datasets"} if code else {}
-    command = [sys.executable, "-P", "-m", "ordcon_jax", "predict", *map(str, arguments)]
-    subprocess.run(command, env=os.environ | paths, check=True, capture_output=True)
+    command = [sys.executable, "-m", "ordcon_jax", "predict", *map(str, arguments)]
+    subprocess.run(command, check=True, capture_output=True)
 
 
 def sface_for_opencv(out: Path) -> Path:
@@ -50,27 +50,25 @@ def with_opencv(photos: list[Path], sface: Path) -> None:
             recogniser.feature(recogniser.alignCrop(image, faces[0]))
 
 
-def report(rivals: dict, count: int) -> None:
-    for name, seconds in race(rivals, rounds=3, pause=0.5).items():
-        print(f"{name}: {count / seconds:.1f} photos/s")
-
-
-def main(folder: str, age: str, identity: str, released: str = "", its_run: str = "") -> None:
+def main(folder: str, age_run: str, identity_run: str, scratch: Path) -> None:
     photos = sorted(Path(folder).iterdir())[::EVERY]
+    age, identity = scratch / "age.onnx", scratch / "identity.onnx"
+    ordcon_jax.load(age_run).export(age, "onnx")
+    ordcon_jax.load(identity_run).export(identity, "onnx")
+    sface = sface_for_opencv(scratch / "sface.onnx")
     cold = race({"": lambda: predict(age, photos[0])}, rounds=9)[""]
-    print(f"ordcon predict on one photo: {cold:.2f} s")
-    with tempfile.TemporaryDirectory() as scratch:
-        sface = sface_for_opencv(Path(scratch, "sface.onnx"))
-        features = {
-            "Identity features, ours": lambda: ordcon_jax.load(identity).embed(photos),
-            f"Identity features, OpenCV {cv2.__version__}": lambda: with_opencv(photos, sface),
-        }
-        report(features, len(photos))
-    ages = {"Ages, ours": lambda: predict(age, *photos)}
-    if released:
-        ages["Ages, 0.1.0"] = lambda: predict(its_run, *photos, code=released)
-    report(ages, len(photos))
+    opencv = f"The same by OpenCV {cv2.__version__}'s `FaceDetectorYN` and `FaceRecognizerSF`"
+    rivals = {
+        "`ordcon predict` on them all": lambda: predict(age, *photos),
+        "Photos to identity features": lambda: ordcon_jax.load(identity).embed(photos),
+        opencv: lambda: with_opencv(photos, sface),
+    }
+    times = race(rivals, rounds=3, pause=0.5)
+    rows = [["`ordcon predict` on one photo, in a new process", f"{cold:.2f} s"]]
+    rows += [[name, f"{len(photos) / seconds:.1f} photos/s"] for name, seconds in times.items()]
+    print_table(["What", "Takes"], rows)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    with tempfile.TemporaryDirectory() as temporary:
+        main(*sys.argv[1:4], Path(temporary))

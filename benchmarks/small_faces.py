@@ -3,7 +3,6 @@
 python benchmarks/small_faces.py FGNET/
 """
 
-import itertools
 import sys
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from age_datasets import DataOptions, Framing
 from age_datasets.photos.decoding import read_photo
 from age_datasets.photos.probes import find_probes
 from age_datasets.sources.layouts import Entry, list_source
+from printing import print_table
 
 EYES_PER_WIDTH = 0.45
 PLACES = [complex(x, y) for x in range(200, 4000, 400) for y in range(200, 3000, 433)]
@@ -31,20 +31,28 @@ def laid_out(entries: list[Entry], width: int) -> Image.Image:
     return sheet
 
 
+def count(entries: list[Entry], width: int, landmarks: str) -> tuple[int, int]:
+    """The faces that were found, and the other boxes."""
+    found = others = 0
+    for at in range(0, len(entries), len(PLACES)):
+        group = entries[at : at + len(PLACES)]
+        probes = find_probes(laid_out(group, width), Framing(landmarks=landmarks), every_face=True)
+        boxes = np.reshape([probe.box for probe in probes if probe.box], (-1, 4))
+        gaps = abs(boxes @ [0.5, 0.5j, 0.5, 0.5j] - np.array(PLACES)[: len(group), None])
+        hits = (gaps < width / 2).any(-1).sum()
+        found, others = found + hits, others + len(boxes) - hits
+    return found, others
+
+
 def main(folder: str) -> None:
     entries = list_source(Path(folder), DataOptions()).entries
-    groups = [entries[at : at + len(PLACES)] for at in range(0, len(entries), len(PLACES))]
-    for width, landmarks in itertools.product((100, 60, 40), ("yunet", "68")):
-        found = others = 0
-        for group in groups:
-            probes = find_probes(
-                laid_out(group, width), Framing(landmarks=landmarks), every_face=True
-            )
-            boxes = np.reshape([probe.box for probe in probes if probe.box], (-1, 4))
-            gaps = abs(boxes @ [0.5, 0.5j, 0.5, 0.5j] - np.array(PLACES)[: len(group), None])
-            hits = (gaps < width / 2).any(-1).sum()
-            found, others = found + hits, others + len(boxes) - hits
-        print(f"{width} px wide, {landmarks}: {found} of {len(entries)}, and {others} other boxes")
+
+    def row(width: int) -> list[str]:
+        counts = (*count(entries, width, "yunet"), *count(entries, width, "68"))
+        return [f"{width} px", *(f"{one:,}" for one in counts)]
+
+    titles = f"YuNet finds, of {len(entries):,}", "Other boxes", "dlib finds", "Other boxes"
+    print_table(["A face's width", *titles], map(row, (100, 60, 40)))
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ from ifp.settings import Settings
 from ordcon_jax.evaluation.data import Data
 from ordcon_jax.evaluation.fold import train
 from ordcon_jax.training.presets import make_config
+from printing import print_table
 
 ENROLLED, OTHER_STRANGERS, FEW_PEOPLE, DRAWS = 200, 200, 15, 12
 COLUMNS = ("images", "ages", "people", "files", "genders", "ethnicities", "digests")
@@ -35,7 +36,9 @@ def joined(*parts: tuple[Faces, np.ndarray]) -> Faces:
 def searches(fgnet: Data, others: Faces, scratch: Path) -> None:
     """Half of a fold's test people are enrolled with half of their photos, among single faces."""
     faces, rng = fgnet.faces, np.random.default_rng(1)
-    answers: dict[str, list[list[bool]]] = {"OrdCon": [[], [], []], "IFP": [[], [], []]}
+    answers: dict[str, list[list[bool]]] = {
+        name: [[], [], []] for name in ("The default", "IFP on dlib's descriptor")
+    }
     for fold, split in enumerate(Protocol(faces)):
         train(fgnet, make_config(task="identity", fold=fold), scratch / str(fold))
         learned = joined((faces, np.union1d(split.train, split.validation)))
@@ -57,9 +60,14 @@ def searches(fgnet: Data, others: Faces, scratch: Path) -> None:
             found += (own == faces.people[known]).tolist()
             for flags, part in zip(named, rest, strict=True):
                 flags += [name is not None for name in part]
-    print("| Model | Known found | FG-NET strangers named | UTKFace strangers named |")
-    for name, rates in answers.items():
-        print(f"| {name} |", " | ".join(f"{np.mean(r):.1%} of {len(r):,}" for r in rates), "|")
+    titles = "Known people found", "FG-NET strangers named", "UTKFace strangers named"
+    print_table(
+        ["Model", *titles],
+        (
+            [name, *(f"{np.mean(flags):.1%} of {len(flags):,}" for flags in columns)]
+            for name, columns in answers.items()
+        ),
+    )
 
 
 def few_people(faces: Faces, scratch: Path) -> None:
@@ -80,11 +88,15 @@ def few_people(faces: Faces, scratch: Path) -> None:
         same = faces.people[~own][first] == faces.people[~own][second]
         rates.append((accepted[~same].mean(), accepted[same].mean()))
     false, true = np.array(rates).T
-    print(
-        f"{FEW_PEOPLE} people, {DRAWS} draws: the 1% threshold accepts {false.min():.2%} to "
-        f"{false.max():.2%} of false pairs, {false.mean():.2%} on average, and "
-        f"{true.mean():.1%} of true ones"
+    accepted = {"False": false, "True": true}
+    print_table(
+        ["Pairs", f"Accepted, over {DRAWS} draws", "Least", "Most"],
+        (
+            [name, *(f"{x:.2%}" for x in (r.mean(), r.min(), r.max()))]
+            for name, r in accepted.items()
+        ),
     )
+    print()
 
 
 if __name__ == "__main__":

@@ -7,11 +7,11 @@ import importlib
 import inspect
 import json
 import re
-from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from ordcon_jax.formatting import as_precise_as, number, percent, quantity, with_interval
+from printing import print_table
 
 __all__ = ["ablation", "api", "identity", "ifp", "included", "objectives"]
 
@@ -20,12 +20,6 @@ _HERE = Path(__file__).parent
 
 def _result(study: str) -> dict[str, Any]:
     return json.loads((_HERE / study / "result.json").read_text())
-
-
-def _print(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    print(f"| {' | '.join(header)} |\n{'|---' * len(header)}|")
-    for row in rows:
-        print(f"| {' | '.join(row)} |")
 
 
 def included(study: str, table: int | None = None) -> None:
@@ -56,7 +50,9 @@ def objectives(columns: dict[str, str]) -> None:
 
     table = [cells(source) for source in columns.values()]
     names = sorted(max(table, key=len), key=lambda name: name.startswith("Std"))
-    _print(["", *columns], ([name, *(column.get(name, "") for column in table)] for name in names))
+    print_table(
+        ["", *columns], ([name, *(column.get(name, "") for column in table)] for name in names)
+    )
 
 
 def identity(study: str) -> None:
@@ -74,7 +70,7 @@ def identity(study: str) -> None:
             [name.capitalize(), *ranks, percent(figures["eer"]), number(figures["age_probe_mae"])]
         )
     probe = f"Age probe MAE ({number(result['age_probe_baseline_mae'])} if no age is left)"
-    _print(["SFace", "Rank-1", "10+ years apart", "EER", probe], rows)
+    print_table(["SFace", "Rank-1", "10+ years apart", "EER", probe], rows)
 
 
 def ablation(study: str, papers: dict[str, str]) -> None:
@@ -85,7 +81,7 @@ def ablation(study: str, papers: dict[str, str]) -> None:
         return [f"`{arm['name']}`", *ranks, gap, probe, papers.get(arm["name"], "")]
 
     titles = "Rank-1", "10+ years apart", "The latter, less the first", "Age probe MAE"
-    _print(["Age loss", *titles, "The paper's rank-1"], map(row, _result(study)["arms"]))
+    print_table(["Age loss", *titles, "The paper's rank-1"], map(row, _result(study)["arms"]))
 
 
 def ifp(*features: str) -> None:
@@ -100,7 +96,7 @@ def ifp(*features: str) -> None:
         ]
 
     titles = "Rank-1", "Nearest neighbour", "IFP's lead", "Rank-5", "Balanced pair accuracy", "EER"
-    _print(["Features", *titles], map(row, features))
+    print_table(["Features", *titles], map(row, features))
 
 
 def api(package: str) -> None:
@@ -112,4 +108,4 @@ def api(package: str) -> None:
         for name, one in things.items()
         if callable(one)
     }
-    _print([f"`{package}`", "Summary"], summaries.items())
+    print_table([f"`{package}`", "Summary"], summaries.items())

@@ -3,7 +3,7 @@
 Each fold meets its own random faces of the other set, the same for every arm and seed. It prints
 the experiment's JSON, with one more MAE for each condition.
 
-python benchmarks/robustness.py EXPERIMENT_FOLDER SOURCE OTHER_SOURCE [ARM...]
+python benchmarks/robustness.py EXPERIMENT_FOLDER SOURCE OTHER_SOURCE
 """
 
 import dataclasses
@@ -67,9 +67,8 @@ def scored(run: Run, source: str, condition: str) -> Scores:
     return dict(np.load(kept))
 
 
-def main(folder: str, own_source: str, other_source: str, *names: str) -> None:
+def main(folder: str, own_source: str, other_source: str) -> None:
     result = json.loads(Path(folder, "result.json").read_text())
-    result["arms"] = [arm for arm in result["arms"] if not names or arm["name"] in names]
 
     def folds(arm: str, seed: int) -> list[Run]:
         place = Path(folder, f"{result['experiment']}-{arm}", f"seed-{seed}")

@@ -13,9 +13,10 @@ from typing import Any
 from ordcon_jax.formatting import as_precise_as, number, percent, quantity, with_interval
 from printing import print_table
 
-__all__ = ["ablation", "api", "identity", "ifp", "included", "objectives"]
+__all__ = ["ablation", "age", "api", "arms", "identity", "ifp", "included", "objectives", "parts"]
 
 _HERE = Path(__file__).parent
+_RANKS = "Rank-1", "10+ years apart", "The latter, less the first"
 
 
 def _result(study: str) -> dict[str, Any]:
@@ -55,6 +56,39 @@ def objectives(columns: dict[str, str]) -> None:
     )
 
 
+def _errors(part: dict[str, Any]) -> list[str]:
+    coverage = with_interval(part["coverage_interval"], percent)
+    coverage = f"**{coverage}**" if part["falls_short"] else coverage
+    return [with_interval(part["mae_interval"], number), coverage, f"{part['interval_width']:.1f}"]
+
+
+def age(rows: dict[str, str]) -> None:
+    """By title, a study that ends with `breakdown.py`."""
+
+    def row(title: str, study: str) -> list[str]:
+        result = _result(study)
+        mae, *interval = _errors(result["bands"]["All"])
+        return [title, mae, percent(result["cs5"]), number(result["div"]), *interval]
+
+    titles = "MAE", "CS@5", "Div", "Inside the 90% interval", "Its width, years"
+    print_table(["Recipe", *titles], map(row, rows, rows.values()))
+
+
+def parts(title: str, kinds: list[str], studies: dict[str, str]) -> None:
+    """Within "bands", "gender" or "ethnicity". Coverage that falls short beyond chance is bold."""
+    each = [
+        {name: part for kind in kinds for name, part in _result(study)[kind].items()}
+        for study in studies.values()
+    ]
+    header = [cell for own in studies for cell in (f"{own}: MAE", "Inside", "Width")]
+    rows = (
+        [name.capitalize(), f"{part['images']:,}", *(c for own in each for c in _errors(own[name]))]
+        for name, part in each[0].items()
+        if name != "All"
+    )
+    print_table([title, "Faces", *header], rows)
+
+
 def identity(study: str) -> None:
     result = _result(study)
     headlines, rows = result["headlines"].values(), []
@@ -73,15 +107,23 @@ def identity(study: str) -> None:
     print_table(["SFace", "Rank-1", "10+ years apart", "EER", probe], rows)
 
 
-def ablation(study: str, papers: dict[str, str]) -> None:
-    def row(arm: dict[str, Any]) -> list[str]:
-        far = arm["rank1_gap10"]
-        ranks = (percent(one["mean"]) for one in (arm["rank1"], far))
-        gap, probe = with_interval(far["less_first"], percent), number(arm["age_probe_mae"])
-        return [f"`{arm['name']}`", *ranks, gap, probe, papers.get(arm["name"], "")]
+def _ranks(arm: dict[str, Any]) -> list[str]:
+    far = arm["rank1_gap10"]
+    ranks = (percent(one["mean"]) for one in (arm["rank1"], far))
+    return [f"`{arm['name']}`", *ranks, with_interval(far["less_first"], percent)]
 
-    titles = "Rank-1", "10+ years apart", "The latter, less the first", "Age probe MAE"
-    print_table(["Age loss", *titles, "The paper's rank-1"], map(row, _result(study)["arms"]))
+
+def arms(title: str, study: str) -> None:
+    """A comparison of identity runs."""
+    print_table([title, *_RANKS], map(_ranks, _result(study)["arms"]))
+
+
+def ablation(study: str, papers: dict[str, str]) -> None:
+    rows = (
+        [*_ranks(arm), number(arm["age_probe_mae"]), papers.get(arm["name"], "")]
+        for arm in _result(study)["arms"]
+    )
+    print_table(["Age loss", *_RANKS, "Age probe MAE", "The paper's rank-1"], rows)
 
 
 def ifp(*features: str) -> None:

@@ -4,6 +4,7 @@ python benchmarks/loss_speed.py [large] [small] [direct]
 """
 
 import functools
+import os
 import sys
 import time
 from collections.abc import Callable
@@ -22,6 +23,7 @@ from timing import race
 WIDTH, PROXIES = 2048, 101
 LARGE, MEDIUM, SMALL, HUGE = 4096, 512, 128, 32768
 USUAL = (32, 128, 512)
+GPU_ROUNDS = 51
 
 Loss = Callable[[Any, Any, Any], Any]  # features, labels, proxies
 
@@ -130,10 +132,11 @@ def large() -> None:
         program = compiled(loss, LARGE)
         peers = {peer: build(LARGE) for peer, build in PEERS.get(name, {}).items()}
         rivals = {"ours": in_jax(program, LARGE), "matmul": lambda: product().block_until_ready()}
-        seconds = race(rivals | peers, 7 if name == "ordcon_loss" else 3)
+        rounds = 7 if name == "ordcon_loss" else 3
+        seconds = race(rivals | peers, GPU_ROUNDS if jax.default_backend() == "gpu" else rounds)
         ours = seconds["ours"]
         leads = ", ".join(f"{seconds[peer] / ours:.1f}x {peer}" for peer in peers) or "-"
-        cost = f"{ours:.3f} | {ours / seconds['matmul']:.2f} | {megabytes(program)}"
+        cost = f"{ours:.3g} | {ours / seconds['matmul']:.2f} | {megabytes(program)}"
         print(f"| {name} | {cost} | {leads} |", flush=True)
     print(f"\nOrdCon, N = {HUGE}: {megabytes(compiled(losses.ordcon_loss, HUGE))} MB")
 
@@ -174,6 +177,7 @@ def direct() -> None:
 
 
 if __name__ == "__main__":
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # PyTorch shares the GPU
     print(
         f"JAX {jax.__version__} on {jax.devices()[0].device_kind}; d = {WIDTH}, {PROXIES} proxies"
     )

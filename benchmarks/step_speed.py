@@ -32,6 +32,7 @@ from steps import our_step
 from timing import race
 
 Step = Callable[[bool], float]  # whether in bfloat16, to the loss
+TURNS = {"cpu": (7, 0.3), "cuda": (15, 0)}  # how many, and the pause before each
 
 
 def conv_norm(channels: int, layer: Layer) -> list[nn.Module]:
@@ -59,7 +60,9 @@ def images_of(config: Config) -> int:
     return config.pretraining.batch_size * config.pretraining.augmentations
 
 
-def resnet_step(config: Config, device: str, memory_format: torch.memory_format) -> Step:
+def resnet_step(
+    config: Config, device: str, memory_format: torch.memory_format, *, compiles: bool = False
+) -> Step:
     layout = TRUNKS[config.network.backbone].layout
     layers = [
         *conv_norm(3, Layer(layout.width, 7, 2)),
@@ -76,7 +79,8 @@ def resnet_step(config: Config, device: str, memory_format: torch.memory_format)
         nn.Linear(channels, config.network.feature_width),
     ]
     network = nn.Sequential(*layers).to(device, memory_format=memory_format)
-    return stepping(network, network, config, device, memory_format)
+    forward = torch.compile(network.forward, disable=not compiles)
+    return stepping(network, forward, config, device, memory_format)
 
 
 def dinov2_step(config: Config, device: str, attention: str, *, compiles: bool = False) -> Step:
@@ -152,7 +156,7 @@ def dinov2(device: str) -> None:
         "fused attention": dinov2_step(config, device, "sdpa"),
         "compiled": dinov2_step(config, device, "sdpa", compiles=True),
     }
-    report(config, race(ours(config, device) | in_each_precision(ways, device), 7, 0.3))
+    report(config, race(ours(config, device) | in_each_precision(ways, device), *TURNS[device]))
 
 
 def resnet(device: str) -> None:
@@ -161,19 +165,17 @@ def resnet(device: str) -> None:
     else:
         config = make_config(backbone="resnet18", image_size=128, batch_size=32, weights="random")
     images = images_of(config)
-    ways = {
-        "channels last": resnet_step(config, device, torch.channels_last),
-        "default format": resnet_step(config, device, torch.contiguous_format),
-    }
+    ways = {"channels last": resnet_step(config, device, torch.channels_last)}
+    if device == "cuda":
+        ways["compiled"] = resnet_step(config, device, torch.channels_last, compiles=True)
+    else:
+        ways["default format"] = resnet_step(config, device, torch.contiguous_format)
     rivals = ours(config, device) | in_each_precision(ways, device)
     if device == "cuda":
-        rivals["the loss alone"] = in_jax(compiled(losses.ordcon_loss, images), images)
+        rivals["our loss alone"] = in_jax(compiled(losses.ordcon_loss, images), images)
     else:
         rivals["ours with XLA's own gradients"] = with_stock_gradients(config)
-    seconds = race(rivals, 7, 0.3)
-    if device == "cuda":
-        share = seconds.pop("the loss alone") / next(iter(seconds.values()))
-        print(f"The loss takes {share:.1%} of the step")
+    seconds = race(rivals, *TURNS[device])
     report(config, seconds)
 
 

@@ -14,7 +14,7 @@ from ordcon_jax.training.tasks import OrderedTask
 
 
 def our_step(config: Config) -> Callable[[], float]:
-    """Each call takes a step: reading, augmentation, the loss and the optimiser included."""
+    """Each call takes a step: augmentation, the loss and the optimiser included."""
     keep_freed_memory()
     rng, rows = np.random.default_rng(0), np.arange(config.pretraining.batch_size)
     framing = config.framing
@@ -22,7 +22,8 @@ def our_step(config: Config) -> Callable[[], float]:
     examples = Examples(images, rows % 101.0, rows.astype(str), rows, rows, framing=framing)
     task = OrderedTask(resolve(config, Situation()), examples)
     stage = task.stages()[0]
-    step, batch = make_step.__wrapped__(stage.program), stage.batch(0)  # never a shared one
+    step = make_step.__wrapped__(stage.program)  # never a shared one
+    batch = jax.device_put(stage.batch(0))  # training sends the next batch during a step
     state = starting_state(stage.program, task.initialise())
 
     def take() -> float:

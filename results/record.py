@@ -42,6 +42,12 @@ def _output_of(command: str, folder: Path) -> str:
     return done.stdout
 
 
+def _device() -> str:
+    """Asked in a process of its own, since JAX would keep a GPU's memory from the next study."""
+    ask = [sys.executable, "-c", "import jax; print(jax.devices()[0].device_kind)"]
+    return subprocess.check_output(ask, text=True).strip()
+
+
 def _for_toml(value: Any) -> Any:
     """Without nulls, which TOML lacks, and without the folders of the machine that ran it."""
     if isinstance(value, dict):
@@ -65,6 +71,7 @@ def record(study: str, folder: Path) -> None:
         text, name = json.dumps(result, indent=1) + "\n", "result.json"
     config["made_with"] = {package: importlib.metadata.version(package) for package in _PACKAGES}
     config["made_with"] |= {"python": platform.python_version(), "cores": cores()}
+    config["made_with"]["device"] = _device()
     (HERE / study).mkdir(exist_ok=True)
     (HERE / study / name).write_text(text)
     filled = {key: value for key, value in config.items() if value}

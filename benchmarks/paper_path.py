@@ -1,8 +1,8 @@
-"""What generated views and reversal are each worth on a frozen SFace, over the five folds.
+"""What generated views and reversal are each worth on a frozen SFace, over the first FOLDS of five.
 
 Each fold has its own generator. Run it again to resume.
 
-python benchmarks/paper_path.py FGNET.zip UTKFace.tar.gz OUT
+python benchmarks/paper_path.py FGNET.zip UTKFace.tar.gz OUT FOLDS
 """
 
 import sys
@@ -22,7 +22,6 @@ from ordcon_jax.training.engine.run import Run
 from ordcon_jax.training.presets import make_config
 from printing import print_table
 
-FOLDS = 5
 NO_VIEWS, NO_REVERSAL = {"views": "none", "views_from": None}, {"reversal_start": None}
 ARMS = {
     "whole path": {},
@@ -33,10 +32,10 @@ ARMS = {
 }
 
 
-def main(source: str, extra: str, out: Path) -> None:
+def main(source: str, extra: str, out: Path, folds: int) -> None:
     data, scores = Data.open(source), defaultdict(list)
     generators = []
-    for fold in range(FOLDS):
+    for fold in range(folds):
         generator = out / f"generator-{fold}"
         made = synthesize(data, generator, "dlib", fold=fold, extra_data=[extra])
         shifts, ranks = (made.age_shift, made.real_age_shift), (made.rank1, made.real_rank1)
@@ -63,4 +62,4 @@ def main(source: str, extra: str, out: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], sys.argv[2], Path(sys.argv[3]))
+    main(sys.argv[1], sys.argv[2], Path(sys.argv[3]), int(sys.argv[4]))

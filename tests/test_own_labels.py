@@ -58,7 +58,8 @@ def test_a_table_of_numbers_goes_through_every_command(table, cli, tmp_path):
     cells = [str(value).replace(".", ",") for value in X[first, ::-1]]
     new.write_text(f"{new.read_text()}{';'.join([*cells[:2], 'text', *cells[2:]])}\n1;2;;;4\n")
     whole, gap = cli.json("predict", fold, new)
-    assert whole["price"] == pytest.approx(float(held[0]["predicted_price"]))
+    # In a batch of another size, float32 sums round otherwise.
+    assert whole["price"] == pytest.approx(float(held[0]["predicted_price"]), rel=1e-4)
     assert gap == {"file": "line 3", "error": "it has no b"}
     assert "no column a" in cli.error("predict", fold, write_table(new, "b,c,d", [(1, 2, 3)]))
 
